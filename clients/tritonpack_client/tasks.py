@@ -1,0 +1,40 @@
+"""Each task as a caller sees it: the inputs that it takes, and the answers that come back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from tritonpack_client.answers import Classification, Embedding, Entities, Features, Relevance, Span, Tensors
+
+A = TypeVar("A")
+
+
+@dataclass(frozen=True)
+class Task(Generic[A]):
+    name: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    split: Callable[[Tensors], list[A]]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.required + self.optional
+
+
+CLASSIFY = Task("classify", ("text",), ("text_pair",), Classification.split)
+EMBED = Task("embed", ("text",), ("prompt_name",), Embedding.split)
+RERANK = Task("rerank", ("text", "text_pair"), (), Relevance.split)
+NER = Task("ner", ("text",), (), Entities.split)
+QA = Task("qa", ("question", "context"), (), Span.split)
+FEATURES = Task("features", ("text",), (), Features.split)
+
+_ALL: tuple[Task[Any], ...] = (CLASSIFY, EMBED, RERANK, NER, QA, FEATURES)
+TASKS = {task.name: task for task in _ALL}
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a model says of itself."""
+
+    task: Task[Any]
+    labels: tuple[str, ...]

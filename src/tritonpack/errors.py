@@ -1,0 +1,29 @@
+"""What a command can fail with. Each message names the cause and the remedy, and each class its exit status."""
+
+
+class TritonpackError(Exception):
+    exit_status = 2
+
+
+class CheckpointError(TritonpackError):
+    """The checkpoint cannot be found, read or served faithfully."""
+
+
+class RepositoryError(TritonpackError):
+    """The model repository cannot be read or written."""
+
+
+class StartError(TritonpackError):
+    """The server could not start."""
+
+
+class GateFailed(TritonpackError):
+    """The model does not give the answers that it must."""
+
+    exit_status = 1
+
+
+class ServerFailed(TritonpackError):
+    """The server stopped working after it had started."""
+
+    exit_status = 1

@@ -1,0 +1,1 @@
+"""Running Triton: finding it, starting it, watching it and stopping it."""
