@@ -1,0 +1,1 @@
+"""What runs inside Locust. Importing these modules patches the process with gevent."""
