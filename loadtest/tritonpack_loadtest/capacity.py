@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from tritonpack_client.samples import Sample
-from tritonpack_loadtest.checks import COMPLETE, FEWEST_REQUESTS, GENERATOR
+from tritonpack_loadtest.checks import COMPLETE, FEWEST_REQUESTS, GENERATOR, complete
+from tritonpack_loadtest.records import Outcome
 from tritonpack_loadtest.report import Check, Search, Step
 from tritonpack_loadtest.runner import Progress, run_workload
 from tritonpack_loadtest.settings import LoadTest
@@ -56,7 +57,10 @@ def search(
             held = rate
         else:
             broke, causes = rate, failed
-        rate = None if COMPLETE in failed else _next_rate(held, broke, test.base_rate, precision)
+        if report.task and result.records[-1].outcome is Outcome.UNREACHABLE:
+            shown = shown.amended(complete(f"The server went away at {rate:,.1f} requests/s. See its log."))
+        cut_short = any(check.name == COMPLETE for check in (*report.checks, *shown.report.checks))
+        rate = None if cut_short else _next_rate(held, broke, test.base_rate, precision)
     generator = GENERATOR in causes or (COMPLETE in causes and shown.report.task is not None)
     found = Search(capacity=held, limited_by="budget" if rate else "generator" if generator else "server", steps=steps)
     return shown.amended(_enough_capacity(found, test.base_rate), search=found, sla_rate=test.base_rate)

@@ -31,7 +31,7 @@ class ServerFigures(BaseModel, frozen=True):
 
 @dataclass(frozen=True)
 class Interval:
-    end: float
+    middle: float
     """Seconds since measuring began."""
     growth: Mapping[str, float]
 
@@ -82,10 +82,10 @@ class Scraper:
         if self._thread.is_alive():
             self._thread.join()
         intervals = []
-        for (_, before), (end, after) in pairwise(self._readings):
+        for (start, before), (end, after) in pairwise(self._readings):
             growth = {name: value - before.get(name, 0) for name, value in after.items()}
             if growth and min(growth.values()) >= 0:  # A counter falls only when the server restarts.
-                intervals.append(Interval(end, growth))
+                intervals.append(Interval((start + end) / 2, growth))
         return intervals
 
     def _read_until_stopped(self) -> None:

@@ -50,21 +50,16 @@ def longest_seconds(test: LoadTest) -> float:
 
 
 def _generate(test: LoadTest, trial: Trial, progress: Progress | None) -> int:
-    with subprocess.Popen(
-        [sys.executable, "-P", "-c", _GENERATOR],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env={name: value for name, value in os.environ.items() if not name.startswith("LOCUST_")},
-        # Ctrl-C reaches only this process, which ends the child. If this one is killed, the child's next write fails.
-        start_new_session=True,
-    ) as child:
-        assert child.stdin and child.stdout
+    # Updates have a pipe of their own, since anything that the child imports may print.
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as updates, _start_generator(writing) as child:
+        assert child.stdin
         watchdog = threading.Timer(longest_seconds(test), child.kill)
         try:
             watchdog.start()
             with suppress(BrokenPipeError), child.stdin:
                 child.stdin.write(trial.jobs()[0].model_dump_json().encode())
-            for line in child.stdout:
+            for line in updates:
                 if line.endswith(b"\n"):  # A child that was killed may leave half a line.
                     trial.add(json.loads(line))
                 if progress:
@@ -74,3 +69,18 @@ def _generate(test: LoadTest, trial: Trial, progress: Progress | None) -> int:
             watchdog.cancel()
             child.kill()
             child.wait()
+
+
+def _start_generator(pipe: int) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", _GENERATOR, str(pipe)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[pipe],
+            env={name: value for name, value in os.environ.items() if not name.startswith("LOCUST_")},
+            # Ctrl-C reaches only this process, which ends the child. If this one is killed, the child's writes fail.
+            start_new_session=True,
+        )
+    finally:
+        os.close(pipe)

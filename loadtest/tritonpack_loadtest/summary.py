@@ -46,7 +46,7 @@ class Summary(BaseModel, frozen=True):
     errors_by_cause: dict[str, int]
     offered_rate: float
     achieved_rate: float
-    """Good answers a second, up to the last of them."""
+    """Good answers a second. The time that a backlog took to clear is counted."""
     p50_ms: float | None
     p95_ms: float | None
     p99_ms: float | None
@@ -56,7 +56,10 @@ class Summary(BaseModel, frozen=True):
     def of(records: Sequence[Record], start: float, end: float) -> "Summary":
         """Of the requests that were due from `start` until `end`."""
         records = due_between(records, start, end)
-        answers = [record.finished for record in records if record.outcome is Outcome.OK]
+        answers = [record for record in records if record.outcome is Outcome.OK]
+        # The quickest answer's time is not backlog: a slow server that keeps up achieves the rate.
+        quickest = min((answer.latency_ms for answer in answers), default=0) / 1000
+        cleared = max([end, *(answer.finished - quickest for answer in answers)])
         causes = Counter(
             f"{record.outcome} {record.status}".rstrip() for record in records if record.outcome is not Outcome.OK
         )
@@ -67,7 +70,7 @@ class Summary(BaseModel, frozen=True):
             errors=causes.total(),
             errors_by_cause=dict(causes.most_common()),
             offered_rate=len(records) / (end - start),
-            achieved_rate=len(answers) / (max([end, *answers]) - start),
+            achieved_rate=len(answers) / (cleared - start),
             p50_ms=percentile(timed, 50),
             p95_ms=percentile(timed, 95),
             p99_ms=percentile(timed, 99),

@@ -12,7 +12,7 @@ from tritonpack_loadtest.workload import ServerDown, ask_task
 def ask_task_apart(test: LoadTest) -> str:
     command = [sys.executable, "-P", "-m", __name__]
     child = subprocess.run(command, input=test.model_dump_json().encode(), stdout=subprocess.PIPE, check=True)
-    reply = json.loads(child.stdout)
+    reply = json.loads(child.stdout.splitlines()[-1])  # Imports may have printed before it.
     if "task" in reply:
         return reply["task"]
     raise (ServerDown if reply["down"] else ClientError)(reply["error"])

@@ -82,7 +82,7 @@ class Trial:
         found = [] if self.done else [checks.complete(workload.server_down or why_not_done)]
         if not workload.server_down:
             found += checks.judge(test, records, whole, phases)
-        server = figures([interval for interval in intervals if interval.end > 0.5])
+        server = figures([interval for interval in intervals if interval.middle > 0])
         report = Report(
             **dict(whole),
             model=test.model,

@@ -4,15 +4,16 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tritonpack_client import BadInput, Client, DeadlineExceeded, Overloaded, ServerError, Unreachable
 from tritonpack_client.builtin import builtin_samples
 from tritonpack_client.samples import Sample, open_samples, read_samples
-from tritonpack_client.tasks import TASKS
+from tritonpack_client.tasks import TASKS, Task
 from tritonpack_loadtest.settings import LoadTest
 
 _DESCRIBE_SECONDS = 10
+_EVERYDAY_CHARACTERS = 800
 
 
 class ServerDown(Exception):
@@ -29,6 +30,11 @@ def ask_task(test: LoadTest) -> str:
         raise ServerDown(str(error)) from None
     finally:
         client.close()
+
+
+def _everyday_samples(task: Task[Any]) -> list[Sample]:
+    """The built-in set's few documents are there to test truncation. At 2% of it, they alone would set the P99."""
+    return [sample for sample in builtin_samples(task) if sum(map(len, sample.inputs.values())) <= _EVERYDAY_CHARACTERS]
 
 
 AskTask: TypeAlias = Callable[[LoadTest], str]
@@ -51,7 +57,7 @@ class Workload:
             task = TASKS[ask(test)]
         except ServerDown as error:
             return Workload(None, [], str(error))
-        samples = samples or (read_samples(test.samples, task) if test.samples else builtin_samples(task))
+        samples = samples or (read_samples(test.samples, task) if test.samples else _everyday_samples(task))
         return Workload(task.name, samples)
 
     @property

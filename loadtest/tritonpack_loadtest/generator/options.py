@@ -3,6 +3,7 @@
 from locust.argument_parser import LocustArgumentParser
 from locust.env import Environment
 
+from tritonpack_client import BadInput
 from tritonpack_client.endpoint import DEFAULT_URL
 from tritonpack_loadtest.gate import Flags, Gate
 
@@ -21,4 +22,6 @@ def add_options(parser: LocustArgumentParser) -> None:
 
 def read_options(environment: Environment) -> Gate:
     flags = {name: getattr(environment.parsed_options, name) or None for name in _FIELDS}
-    return Gate.of(**flags | {"model": flags["model"] or "", "url": environment.host})
+    if not flags["model"]:
+        raise BadInput("No model was named. Give --model NAME, or fill it in under the page's custom parameters.")
+    return Gate.of(**flags, url=environment.host)

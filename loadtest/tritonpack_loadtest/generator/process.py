@@ -1,4 +1,4 @@
-"""The child process of `tritonpack loadtest`: a job on standard input, and a line of JSON for each update.
+"""The child process of `tritonpack loadtest`: a job on standard input, and each update as a line of JSON on a pipe.
 
 Locust is used as a library here, so that no locust.conf in the working folder can change the test.
 """
@@ -16,13 +16,14 @@ from tritonpack_loadtest.generator.user import JOB, UPDATE, Callers
 
 
 def main() -> None:
+    updates = os.fdopen(int(sys.argv[1]), "w")
     environment = Environment(user_classes=[Callers])
     runner = environment.create_local_runner()
     ended = Event()
 
     def forward(msg: Message, **_: Any) -> None:
         try:
-            print(json.dumps(msg.data), flush=True)
+            print(json.dumps(msg.data), file=updates, flush=True)
         except BrokenPipeError:  # The parent is gone, and the load must not outlive it.
             os._exit(1)
         if msg.data["done"]:

@@ -119,7 +119,7 @@ def _server_line(axes: Axes, result: Result, figure: str, color: str, label: str
     if not result.report.server:
         raise NoData(result.why_no_metrics)
     values = [getattr(figures([interval]), figure) for interval in result.intervals]
-    axes.plot([interval.end for interval in result.intervals], _line(values), ".-", color=color, label=label)
+    axes.plot([interval.middle for interval in result.intervals], _line(values), ".-", color=color, label=label)
 
 
 def _time_axis(axes: Axes, result: Result) -> None:
