@@ -1,0 +1,70 @@
+"""One precision of a version on one provider: a batch of sequences in, each one's output vectors out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tritonpack_ensemble.manifest import Dialect, Manifest, Variant, Version
+from tritonpack_ensemble.packing import Rows
+from tritonpack_ensemble.pooling import pool
+from tritonpack_ensemble.providers import Provider, Use
+from tritonpack_ensemble.sequences import Floats, Tokens
+
+_TYPES = {"tensor(int64)": np.int64, "tensor(int32)": np.int32, "tensor(float)": np.float32, "tensor(bool)": np.bool_}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    variant: Variant
+    provider: Provider
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.provider.dialect if self.provider.dialect in self.variant.graphs else "standard"
+
+    @property
+    def graph(self) -> str:
+        return self.variant.graphs[self.dialect]
+
+    def __str__(self) -> str:
+        return f"{self.variant.precision} on the {self.provider.name} provider"
+
+
+class Output(NamedTuple):
+    states: list[Floats]
+    """For each sequence, [1, width] or [tokens, width]."""
+    slots: int
+    """Tokens computed, padding included."""
+
+
+class Engine:
+    """`callers` threads may run one engine at once, and share its weights. Each run uses `threads` threads."""
+
+    def __init__(
+        self, version: Version, manifest: Manifest, candidate: Candidate, threads: int = 1, callers: int = 1
+    ) -> None:
+        self.candidate, self.threads = candidate, threads
+        self._signature, self._pooling = manifest.signature, manifest.behaviour.pooling
+        graph = version.file(candidate.graph)
+        self._session = candidate.provider.open(
+            Use(graph, candidate.dialect, candidate.variant.precision, threads, callers)
+        )
+        self._inputs = [
+            (each.name, self._signature.inputs[each.name], _TYPES[each.type]) for each in self._session.get_inputs()
+        ]
+
+    def run(self, sequences: Sequence[Tokens]) -> Output:
+        rows = Rows(sequences, self._signature, self.candidate.provider.length_step)
+        feeds = {name: rows.input(role).astype(kind, copy=False) for name, role, kind in self._inputs}
+        outputs = self._session.run(list(self._signature.outputs), feeds)
+        output = outputs[0] if len(outputs) == 1 else np.stack(outputs, axis=-1)
+        vectors = output.reshape(-1, output.shape[-1]).astype(np.float32, copy=False)
+        if not self._signature.per_token:
+            states = [vectors[slot : slot + 1] for slot in rows.slots]
+        else:
+            states = [vectors[start : start + length] for start, length in zip(rows.starts, rows.lengths, strict=True)]
+            if self._pooling:
+                states = [pool(each, self._pooling, s.prompt) for each, s in zip(states, sequences, strict=True)]
+        return Output(states, rows.shape[0] * rows.shape[1])

@@ -1,0 +1,194 @@
+"""The schema of a version's manifest: where it came from, how it answers, and what was proven of it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from tritonpack_ensemble.errors import LoadError
+
+FORMAT = 1
+MANIFEST, TOKENIZER, DENSE = "manifest.json", "tokenizer.json", "dense.npz"
+
+Precision = Literal["fp32", "bf16", "int8"]
+Dialect = Literal["fused", "standard"]
+"""A graph with ONNX Runtime's own fused operators, or one of standard ONNX operators alone."""
+Step = Literal["encode", "tokenize", "decode"]
+STEPS: tuple[Step, ...] = ("encode", "tokenize", "decode")
+"""In the order in which they are put in place: the others read the manifest, which lies with encode."""
+Role = Literal["input_ids", "token_type_ids", "position_ids", "segment_ids", "attention_mask", "first_tokens"]
+Pooling = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+Activation = Literal["identity", "sigmoid", "softmax", "tanh", "relu"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
+
+
+class Source(Record):
+    model: str
+    revision: str | None = None
+
+
+class Limits(Record):
+    rows: int = 1024
+    text_bytes: int = 1_000_000
+    request_bytes: int = 16_000_000
+    queue_tokens: int = 1_000_000
+    wait_seconds: float = 120.0
+    """How long a request that names no timeout may wait."""
+
+
+class Stage(Record):
+    """A step after pooling. A dense stage's weights are in DENSE, under its place in the list."""
+
+    kind: Literal["dense", "normalize", "truncate"]
+    activation: Activation = "identity"
+    size: int | None = None
+
+
+class Behaviour(Record):
+    """All that the reference library reads from a checkpoint to shape its answers."""
+
+    task: str
+    max_tokens: int
+    cut_left: bool = False
+    labels: tuple[str, ...] = ()
+    activation: Activation = "identity"
+    prompts: dict[str, str] = {}
+    default_prompt: str = ""
+    pooling: tuple[Pooling, ...] = ()
+    pool_prompt: bool = True
+    stages: tuple[Stage, ...] = ()
+
+
+class Signature(Record):
+    """How a version's graphs are fed and read."""
+
+    packed: bool
+    """Whether sequences may share a row."""
+    inputs: dict[str, Role]
+    outputs: tuple[str, ...]
+    """One, or a start and an end logit for each token."""
+    per_token: bool
+    """Whether the output has a vector for each token, or one for each sequence."""
+    vocabulary: int
+    token_types: int
+    fixed_length: int | None = None
+    padding_id: int = 0
+    positions_follow_padding: bool = False
+    """RoBERTa's way: positions start after `padding_id`, and pass over that token."""
+
+
+class Check(Record):
+    """One figure of a comparison, and the bound that it must keep, if any."""
+
+    name: str
+    value: float
+    least: float | None = None
+    most: float | None = None
+
+    @property
+    def passed(self) -> bool:
+        return (self.least is None or self.value >= self.least) and (self.most is None or self.value <= self.most)
+
+    def __str__(self) -> str:
+        bound = f" (at least {self.least:.4g})" if self.least is not None else ""
+        return f"{self.name} {self.value:.4g}{bound}{'' if self.most is None else f' (at most {self.most:.4g})'}"
+
+
+class Verdict(Record):
+    rows: int
+    checks: tuple[Check, ...]
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if not check.passed]
+
+
+class Trial(Record):
+    """A precision's pass through the gate on one provider of the host that built it."""
+
+    provider: str
+    verdict: Verdict
+    texts_per_second: float
+
+
+class Variant(Record):
+    precision: Precision
+    graphs: dict[Dialect, str]
+    weights: str
+    size: int
+    trials: tuple[Trial, ...] = ()
+    probe_states: tuple[tuple[float, ...], ...] = ()
+    """The leading values of the encoder's output for each of the probes' sequences."""
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    source: Source
+    behaviour: Behaviour
+    signature: Signature
+    limits: Limits = Limits()
+    variants: tuple[Variant, ...] = ()
+    """Each precision that was tried. Those that failed the gate have no files."""
+    verification: Verdict | None = None
+    """The comparison with the reference library."""
+    probes: dict[str, tuple[str, ...]] = {}
+    host: str = ""
+    """What the trials ran on."""
+    hashes: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Version:
+    """A version's folders in a repository."""
+
+    repository: Path
+    name: str
+    number: int
+
+    @property
+    def model(self) -> str:
+        return f"{self.name}_v{self.number}"
+
+    def step(self, step: Step) -> str:
+        return f"{self.model}_{step}"
+
+    def folder(self, step: Step) -> Path:
+        return self.repository / self.step(step) / "1"
+
+    def file(self, name: str) -> Path:
+        homes: dict[str, Step] = {TOKENIZER: "tokenize", DENSE: "decode"}
+        return self.folder(homes.get(name, "encode")) / name
+
+    def manifest(self) -> Manifest:
+        try:
+            stored = json.loads(self.file(MANIFEST).read_bytes())
+            if stored["format"] > FORMAT:
+                raise LoadError(
+                    f"{self.model} is in format {stored['format']}, and this tritonpack reads up to {FORMAT}. "
+                    "Upgrade tritonpack."
+                )
+            return Manifest.model_validate(stored)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise self._damaged(MANIFEST) from None
+
+    def checked(self, name: str, manifest: Manifest) -> Path:
+        """The file's path, once its content is known to be what was built. A build in progress has no hashes yet."""
+        path = self.file(name)
+        if manifest.hashes and not (path.is_file() and digest(path) == manifest.hashes.get(name)):
+            raise self._damaged(name)
+        return path
+
+    def _damaged(self, name: str) -> LoadError:
+        return LoadError(f"{self.file(name)} is missing or damaged. Copy the repository again, or build again.")
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

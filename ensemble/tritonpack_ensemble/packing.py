@@ -1,0 +1,123 @@
+"""Sequences of any lengths, laid side by side in rows of one length."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tritonpack_ensemble.manifest import Role, Signature
+from tritonpack_ensemble.sequences import Tokens
+
+Integers = NDArray[np.int64]
+
+# At this row length, attention costs a token as much as all its matrix products do.
+_ATTENTION_PARITY = 1000
+
+
+@dataclass(frozen=True)
+class Layout:
+    length: int
+    rows: list[list[int]]
+    """Each row's sequences, by their places in the batch."""
+
+    @property
+    def cost(self) -> int:
+        return len(self.rows) * self.length * (_ATTENTION_PARITY + self.length)
+
+
+def lay_out(lengths: Sequence[int], step: int = 1) -> Layout:
+    """The cheapest of a few layouts whose row length is a multiple of `step`."""
+    total, longest = sum(lengths), max(lengths)
+    most = total // longest
+    even = (-(-total // rows) + slack for rows in (most, most - 1, most // 2) if rows > 0 for slack in (0, 1, 2))
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    tried = sorted({-(-length // step) * step for length in (longest, *even)})
+    return min((_fill(order, lengths, length) for length in tried), key=lambda layout: layout.cost)
+
+
+def _fill(order: list[int], lengths: Sequence[int], length: int) -> Layout:
+    """Each row takes the longest sequence that still fits, until none does."""
+    places, sizes = order.copy(), [lengths[place] for place in order]
+    rows = []
+    while places:
+        row, room = [], length
+        while fitting := bisect_right(sizes, room):
+            room -= sizes.pop(fitting - 1)
+            row.append(places.pop(fitting - 1))
+        rows.append(row)
+    return Layout(length, rows)
+
+
+class Rows:
+    """A batch as the graph's inputs, and where each sequence lies in them."""
+
+    def __init__(self, sequences: Sequence[Tokens], signature: Signature, step: int = 1) -> None:
+        self._sequences, self._signature = sequences, signature
+        self.lengths = [len(sequence.ids) for sequence in sequences]
+        if signature.packed:
+            layout = lay_out(self.lengths, step)
+        else:
+            layout = Layout(signature.fixed_length or max(self.lengths), [[place] for place in range(len(sequences))])
+        self.shape = (len(layout.rows), layout.length)
+        self._abreast = max(map(len, layout.rows))
+        self.starts = [0] * len(sequences)
+        """Each sequence's first token, counted through all rows."""
+        self.slots = [0] * len(sequences)
+        """Each sequence's place in `first_tokens`, counted through all rows."""
+        for number, row in enumerate(layout.rows):
+            start = number * layout.length
+            for slot, place in enumerate(row, number * self._abreast):
+                self.starts[place], self.slots[place] = start, slot
+                start += self.lengths[place]
+
+    def input(self, role: Role) -> Integers:
+        return getattr(self, f"_{role}")()
+
+    @cached_property
+    def _ids(self) -> Integers:
+        return np.fromiter(chain.from_iterable(sequence.ids for sequence in self._sequences), np.int64)
+
+    @cached_property
+    def _positions(self) -> Integers:
+        return np.concatenate([np.arange(length) for length in self.lengths])
+
+    @cached_property
+    def _cells(self) -> Integers:
+        return self._positions + np.repeat(self.starts, self.lengths)
+
+    def _grid(self, values: Integers | NDArray[np.bool_] | int, padding: int = 0) -> Integers:
+        grid = np.full(self.shape, padding, np.int64)
+        grid.ravel()[self._cells] = values
+        return grid
+
+    def _input_ids(self) -> Integers:
+        return self._grid(self._ids, self._signature.padding_id)
+
+    def _token_type_ids(self) -> Integers:
+        if self._signature.token_types == 1:
+            return self._grid(0)
+        return self._grid(self._positions >= np.repeat([each.second for each in self._sequences], self.lengths))
+
+    def _position_ids(self) -> Integers:
+        if not self._signature.positions_follow_padding:
+            return self._grid(self._positions)
+        real = self._ids != self._signature.padding_id
+        counted = np.cumsum(real)
+        before = (counted - real)[np.arange(len(real)) - self._positions]
+        return self._grid((counted - before) * real + self._signature.padding_id)
+
+    def _segment_ids(self) -> Integers:
+        """Tokens attend to those with the same number. Padding is 0, and attends to itself, so no row is empty."""
+        return self._grid(np.repeat(np.arange(1, len(self.lengths) + 1), self.lengths))
+
+    def _attention_mask(self) -> Integers:
+        return self._grid(1)
+
+    def _first_tokens(self) -> Integers:
+        firsts = np.repeat(np.arange(self.shape[0], dtype=np.int64) * self.shape[1], self._abreast)
+        firsts[self.slots] = self.starts
+        return firsts.reshape(self.shape[0], self._abreast)

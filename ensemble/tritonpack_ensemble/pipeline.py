@@ -1,0 +1,59 @@
+"""Tokenize, encode and decode in one process, with the code that the three Triton steps run."""
+
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from tritonpack_ensemble.backlog import Job
+from tritonpack_ensemble.engine import Engine
+from tritonpack_ensemble.host import usable_cpus
+from tritonpack_ensemble.manifest import Manifest, Version
+from tritonpack_ensemble.scheduler import Batch, Scheduler
+from tritonpack_ensemble.selection import choose
+from tritonpack_ensemble.sequences import Columns, Floats, Note, Tensors
+from tritonpack_ensemble.tasks import open_task
+from tritonpack_ensemble.tasks.base import Task
+
+_WIDEST = 4
+"""One batch gains little from more threads."""
+
+
+def start_scheduler(
+    version: Version,
+    manifest: Manifest,
+    say: Callable[[str], None],
+    observe: Callable[[Batch], None] = lambda _: None,
+    cpus: int | None = None,
+) -> Scheduler:
+    """A scheduler on the best engine for this host, probed and warm."""
+    cpus = cpus or usable_cpus()
+    probes = open_task(version, manifest).tokenize(manifest.probes).sequences
+    engine = choose(version, manifest, probes, cpus, say)
+    wide = None
+    if cpus > 1:
+        wide = Engine(version, manifest, engine.candidate, min(cpus, _WIDEST))
+        wide.run(probes)
+    return Scheduler(manifest, engine, cpus, wide, observe)
+
+
+class Pipeline:
+    def __init__(self, task: Task, scheduler: Scheduler) -> None:
+        self._task, self._scheduler = task, scheduler
+
+    def encode(self, columns: Columns) -> Callable[[], tuple[Floats, list[Note]]]:
+        """Starts on a request, and returns the function that waits for what is to be decoded."""
+        sequences, notes = self._task.tokenize(columns)
+        outcomes: SimpleQueue[Floats | Exception] = SimpleQueue()
+        self._scheduler.admit([Job(sequences, outcomes.put, time.monotonic())], bounded=False)
+
+        def wait() -> tuple[Floats, list[Note]]:
+            if isinstance(outcome := outcomes.get(), Exception):
+                raise outcome
+            return outcome, notes
+
+        return wait
+
+    def submit(self, columns: Columns) -> Callable[[], Tensors]:
+        """Starts on a request, and returns the function that waits for its answer."""
+        wait = self.encode(columns)
+        return lambda: self._task.decode(*wait())

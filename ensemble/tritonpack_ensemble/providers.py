@@ -1,0 +1,117 @@
+"""ONNX Runtime's execution providers, each with its tuned session options."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+from tritonpack_ensemble.host import cpu_flags, cpu_name
+from tritonpack_ensemble.manifest import Dialect, Precision
+
+
+@dataclass(frozen=True)
+class Use:
+    graph: Path
+    dialect: Dialect
+    precision: Precision
+    threads: int
+    """For each run."""
+    callers: int = 1
+    """Runs at once."""
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    dialect: Dialect
+    length_step: int
+    """Row lengths are multiples of this."""
+    present: Callable[[], bool]
+    native: Callable[[Precision], bool]
+    """Whether it computes in the precision here. Otherwise it only rounds to it: right, and slower than fp32."""
+    open: Callable[[Use], ort.InferenceSession]
+
+
+def _options(threads: int) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = 4  # Its errors are raised, and may quote token ids.
+    # A memory plan is kept for every shape seen, and shapes here hardly repeat.
+    options.enable_mem_pattern = False
+    # Threads spin between a run's operators, and sleep between runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def _open_default(use: Use) -> ort.InferenceSession:
+    options = _options(use.threads)
+    # That fused kernel takes nine times as long as the Add and LayerNormalization that it replaces.
+    options.add_session_config_entry("optimization.disable_specified_optimizers", "SkipLayerNormFusion")
+    # Others' int8 weights can saturate on x86 without VNNI. Ours cannot, and this halves the speed.
+    if use.dialect == "standard" and not cpu_flags() & {"avx_vnni", "avx512_vnni"}:
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return ort.InferenceSession(use.graph, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+
+
+@cache
+def _openvino_device() -> Any:
+    if not find_spec("onnxruntime_ep_openvino"):
+        return None
+    plugin = import_module("onnxruntime_ep_openvino")
+    ort.register_execution_provider_library("openvino", plugin.get_library_path())
+    devices = (device for device in ort.get_ep_devices() if device.ep_name == plugin.get_ep_name())
+    return next((device for device in devices if device.ep_metadata.get("ov_device") == "CPU"), None)
+
+
+def _has_bf16() -> bool:
+    return bool(cpu_flags() & {"amx_bf16", "avx512_bf16"})
+
+
+def openvino_settings(use: Use) -> dict[str, str]:
+    return {
+        "INFERENCE_NUM_THREADS": str(use.threads * use.callers),
+        "NUM_STREAMS": str(use.callers),
+        # Left to itself, OpenVINO runs an fp32 graph in bf16 wherever it can.
+        "INFERENCE_PRECISION_HINT": "bf16" if use.precision != "fp32" and _has_bf16() else "f32",
+        "EXECUTION_MODE_HINT": "PERFORMANCE",
+        # Every engine would pin its threads to the same first CPUs.
+        "ENABLE_CPU_PINNING": "NO",
+        # Otherwise it may quantize the activations of a bf16 graph on its own.
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
+    }
+
+
+def _open_openvino(use: Use) -> ort.InferenceSession:
+    options = _options(1)
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings = json.dumps({"CPU": openvino_settings(use)})
+    options.add_provider_for_devices([_openvino_device()], {"load_config": settings})
+    return ort.InferenceSession(use.graph, options, enable_fallback=False)
+
+
+DEFAULT = Provider("default", "fused", 1, lambda: True, lambda precision: precision != "bf16", _open_default)
+# OpenVINO compiles kernels for each shape that it meets, so it is given few.
+OPENVINO = Provider(
+    "openvino",
+    "standard",
+    16,
+    lambda: _openvino_device() is not None,
+    lambda precision: precision != "bf16" or _has_bf16(),
+    _open_openvino,
+)
+
+
+def present_providers() -> list[Provider]:
+    return [provider for provider in (DEFAULT, OPENVINO) if provider.present()]
+
+
+def describe_host() -> str:
+    """Hosts with the same description rank engines alike."""
+    names = ", ".join(provider.name for provider in present_providers())
+    return f"{cpu_name()}, ONNX Runtime {ort.__version__} ({names})"

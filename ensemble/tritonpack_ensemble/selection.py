@@ -1,0 +1,109 @@
+"""Which precision and provider serve on this host: the fastest that passed the gate and answers its probes here."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from tritonpack_ensemble.engine import Candidate, Engine
+from tritonpack_ensemble.errors import LoadError
+from tritonpack_ensemble.manifest import Manifest, Precision, Trial, Variant, Version
+from tritonpack_ensemble.providers import Provider, describe_host, present_providers
+from tritonpack_ensemble.sequences import Tokens
+
+_PROBE_VALUES = 64
+_PROBE_ERROR: dict[Precision, float] = {"fp32": 1e-3, "bf16": 0.05, "int8": 0.1}
+"""The most that the probes' outputs may differ from those stored, relative to their size."""
+_WORTH_A_LOSS = 1.1
+"""How much faster than fp32 a lower precision must be."""
+
+
+def candidates(variants: Iterable[Variant], packed: bool) -> list[Candidate]:
+    """Each variant on the providers that compute in its precision here, or failing all, on one that rounds to it."""
+    found = []
+    for variant in variants:
+        # A graph that we did not write has only been proven on the default provider.
+        providers = present_providers()[: None if packed else 1]
+        native = [provider for provider in providers if provider.native(variant.precision)]
+        found += [Candidate(variant, provider) for provider in native or providers[:1]]
+    return found
+
+
+def trial_on(variant: Variant, provider: Provider) -> Trial | None:
+    return next((trial for trial in variant.trials if trial.provider == provider.name), None)
+
+
+def eligible(manifest: Manifest) -> list[Candidate]:
+    def passed(candidate: Candidate) -> bool:
+        own = trial_on(candidate.variant, candidate.provider)
+        return not any(trial.verdict.failures for trial in ([own] if own else candidate.variant.trials))
+
+    kept = [variant for variant in manifest.variants if variant.graphs]
+    found = list(filter(passed, candidates(kept, manifest.signature.packed)))
+    return [candidate for candidate in found if candidate.provider.native(candidate.variant.precision)] or found
+
+
+def merit(candidate: Candidate, speed: float) -> float:
+    return speed * (_WORTH_A_LOSS if candidate.variant.precision == "fp32" else 1)
+
+
+def by_trials(manifest: Manifest) -> list[Candidate]:
+    """The eligible candidates, best first, as the build measured them."""
+
+    def recorded(candidate: Candidate) -> float:
+        trial = trial_on(candidate.variant, candidate.provider)
+        return merit(candidate, trial.texts_per_second if trial else 0)
+
+    return sorted(eligible(manifest), key=recorded, reverse=True)
+
+
+def probe_states(engine: Engine, probes: Sequence[Tokens]) -> tuple[tuple[float, ...], ...]:
+    return tuple(tuple(states.ravel()[:_PROBE_VALUES].tolist()) for states in engine.run(probes).states)
+
+
+def best_seconds(work: Callable[[], object], within: float = 0.25) -> float:
+    """The fastest of at least two runs. Other processes can only make a run slower."""
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < within:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def choose(
+    version: Version, manifest: Manifest, probes: Sequence[Tokens], cpus: int, say: Callable[[str], None]
+) -> Engine:
+    """On a host like the one that built the version, the build's measurements stand. Elsewhere they are repeated."""
+    measured = manifest.host == describe_host()
+    best: tuple[float, Engine] | None = None
+    ranked = by_trials(manifest)
+    for candidate in ranked:
+        for file in (candidate.graph, candidate.variant.weights):
+            version.checked(file, manifest)
+        try:
+            engine = _probed(Engine(version, manifest, candidate, callers=cpus), probes)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            say(f"{version.model} passes over {candidate}: {str(error).strip().splitlines()[0]}")
+            continue
+        if measured or len(ranked) == 1:
+            return engine
+        speed = merit(candidate, 1 / best_seconds(partial(engine.run, probes)))
+        if not best or speed > best[0]:
+            best = speed, engine
+    if not best:
+        raise LoadError(
+            f"No precision of {version.model} runs and answers its probes on this host. "
+            "Build it again on this kind of host."
+        )
+    return best[1]
+
+
+def _probed(engine: Engine, probes: Sequence[Tokens]) -> Engine:
+    variant = engine.candidate.variant
+    stored, found = np.concatenate(variant.probe_states), np.concatenate(probe_states(engine, probes))
+    error = np.linalg.norm(found - stored) / max(float(np.linalg.norm(stored)), 1.0)
+    if not error <= _PROBE_ERROR[variant.precision]:
+        raise LoadError(f"its answers to the probes are off by {error:.1%}")
+    return engine

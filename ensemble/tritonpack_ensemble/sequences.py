@@ -1,0 +1,45 @@
+"""What passes from step to step."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float32]
+Tensors: TypeAlias = Mapping[str, NDArray[Any]]
+Columns: TypeAlias = Mapping[str, Sequence[str]]
+
+
+class Tokens(NamedTuple):
+    """One sequence for the encoder, with its special tokens."""
+
+    ids: list[int]
+    second: int
+    """Where token type 1 begins, or the length if it never does."""
+    prompt: int = 0
+    """How many leading tokens pooling leaves out."""
+
+
+class Window(NamedTuple):
+    """`size` of a text's tokens from `first` on, after `lead` others, in a sequence of `length`."""
+
+    first: int
+    size: int
+    lead: int
+    length: int
+
+
+class Note(NamedTuple):
+    """What decoding needs to know of one row of a request."""
+
+    truncated: bool = False
+    text: str = ""
+    offsets: Sequence[Sequence[int]] = ()
+    word_starts: Sequence[int] = ()
+    windows: Sequence[Window] = ()
+
+
+class Tokenized(NamedTuple):
+    sequences: list[Tokens]
+    notes: list[Note]
