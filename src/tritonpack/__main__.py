@@ -1,0 +1,5 @@
+"""`python -m tritonpack`"""
+
+from tritonpack.cli import main
+
+main()

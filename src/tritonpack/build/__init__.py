@@ -1,0 +1,1 @@
+"""`tritonpack build`: from a checkpoint to a proven version in the repository."""

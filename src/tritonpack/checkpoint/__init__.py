@@ -1,0 +1,1 @@
+"""Reading a checkpoint as data: its files, config, weights and tokenizer, and what it is for."""

@@ -1,0 +1,41 @@
+"""The command line. A command parses, calls one function and prints; heavy imports wait until it runs."""
+
+import os
+import signal
+import sys
+
+import typer
+
+from tritonpack.cli.build import build
+from tritonpack.cli.infer import infer
+from tritonpack.cli.loadtest import loadtest
+from tritonpack.cli.serve import serve
+from tritonpack.errors import TritonpackError
+
+app = typer.Typer(
+    help="From a Hugging Face checkpoint to a fast, verified Triton ensemble.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (build, serve, infer, loadtest):
+    app.command()(command)
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # Every command then cleans up on SIGTERM as it does on Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except Exception as error:
+        from tritonpack_client import ClientError
+
+        if not isinstance(error, TritonpackError | ClientError):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", 2))

@@ -1,0 +1,61 @@
+"""`tritonpack build`"""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from tritonpack.cli.options import REPOSITORY, Repository, check_targets
+from tritonpack.errors import GateFailed, TritonpackError
+
+
+def build(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A hub id, a checkpoint's folder, or an .onnx file.")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="What clients will call the model.")],
+    repository: Repository = REPOSITORY,
+    revision: Annotated[str | None, typer.Option(help="A branch, tag or commit on the hub.")] = None,
+    task: Annotated[
+        str | None, typer.Option(help="classify, embed, rerank, ner, qa or features. Default: the checkpoint's.")
+    ] = None,
+    samples: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your texts, for the gate. 400 rows or more allow int8.")
+    ] = None,
+    precision: Annotated[
+        Literal["auto", "fp32", "bf16", "fp16", "int8"],
+        typer.Option(case_sensitive=False, help="auto keeps all that pass the gate, and serves the fastest."),
+    ] = "auto",
+    target: Annotated[list[str] | None, typer.Option(help="Where the model will run: cpu.")] = None,
+    verify: Annotated[
+        bool | None, typer.Option(help="Compare fp32 with the reference library. Default: if the torch extra is there.")
+    ] = None,
+    submodel: Annotated[str, typer.Option(metavar="PREFIX", help="Serve only the tensors under this prefix.")] = "",
+    prompt: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=TEXT", help="A prompt for embed, such as 'query=query: '.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(min=16, help="The longest sequence. Default: the checkpoint's.")
+    ] = None,
+) -> None:
+    """Turn a checkpoint into a new, proven version of a Triton ensemble."""
+    check_targets(*target or ())
+    if precision == "fp16":
+        raise TritonpackError("fp16 is for GPUs, and the target is cpu. Use --precision bf16.")
+    if any("=" not in each for each in prompt or ()):
+        raise TritonpackError("--prompt takes a name and a text. Write it as --prompt 'query=query: '.")
+    start = time.monotonic()
+
+    from tritonpack.build import builder
+    from tritonpack.checkpoint.reader import Wanted
+    from tritonpack.cli.report import print_report
+
+    prompts = dict(each.split("=", 1) for each in prompt or ())
+    wanted = Wanted(model, revision, task and task.lower(), submodel, prompts, max_tokens)
+    order = builder.Order(wanted, name, repository, samples, None if precision == "auto" else precision, verify)
+    built = builder.build(order, lambda step: print(f"[{time.monotonic() - start:3.0f} s] {step}", file=sys.stderr))
+    print_report(built)
+    if not built.version:
+        lower = built.manifest.variants and precision in ("bf16", "int8")
+        remedy = "Use --precision auto." if lower else "The lines above say what differs."
+        raise GateFailed(f"The model did not pass, and {repository} is unchanged. {remedy}")

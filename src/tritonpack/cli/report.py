@@ -1,0 +1,73 @@
+"""What a build proved, as one table."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from tritonpack.build.builder import Built
+from tritonpack.precision.criteria import ACCURACY
+from tritonpack_ensemble.engine import Candidate
+from tritonpack_ensemble.manifest import Check, Manifest
+from tritonpack_ensemble.selection import by_trials, trial_on
+
+
+def print_report(built: Built) -> None:
+    manifest, console = built.manifest, Console(markup=False, highlight=False, emoji=False)
+    ranked = by_trials(manifest)
+    lines = []
+    if manifest.variants:
+        console.print(_table(built, ranked))
+    for variant in manifest.variants:
+        for trial in variant.trials:
+            said = [f"FAILED on {check}" for check in trial.verdict.failures]
+            if said or variant.precision != "fp32":
+                said += trial.verdict.remarks
+            lines += [f"{variant.precision} ({trial.provider}): {'; '.join(said)}."] * bool(said)
+    lines += [f"{precision} was not tried: {reason}." for precision, reason in built.left_out.items()]
+    if verdict := manifest.verification:
+        outcome = "Verification FAILED" if verdict.failures else "Verified"
+        lines.append(f"{outcome} on {verdict.rows} rows: fp32's {verdict.checks[0]}.")
+    else:
+        lines.append("Not verified against the reference library: that takes a checkpoint and the torch extra.")
+    if version := built.version:
+        lines.append(f"Chosen for this host: {ranked[0]}, {_reason(manifest, ranked)}.")
+        lines.append(f"Wrote {version.model} to {version.repository}. It is the live version of {version.name}.")
+    for line in lines:
+        console.print(line, soft_wrap=True)
+
+
+def _table(built: Built, ranked: list[Candidate]) -> Table:
+    verdict = max((trial.verdict for each in built.manifest.variants for trial in each.trials), key=lambda v: v.rows)
+    source = "of your samples" if built.own_samples else "built-in samples"
+    title = f"The gate, on {verdict.rows:,} {source} (agreement with fp32: {verdict.checks[0].name})"
+    table = Table("precision", "provider", box=box.SIMPLE_HEAD, title=title, title_justify="left", pad_edge=False)
+    for heading in ("agreement", "accuracy", "size", "texts/s", "gate"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    chosen = ranked and trial_on(ranked[0].variant, ranked[0].provider)
+    for variant in built.manifest.variants:
+        for trial in variant.trials:
+            table.add_row(
+                variant.precision,
+                trial.provider,
+                _share(trial.verdict.checks[0]),
+                next((_share(check) for check in trial.verdict.checks if check.name == ACCURACY), "-"),
+                f"{variant.size / 1e6:,.0f} MB",
+                f"{trial.texts_per_second:,.0f}",
+                "FAILED" if trial.verdict.failures else "chosen" if trial is chosen else "passed",
+            )
+    return table
+
+
+def _share(check: Check) -> str:
+    return f"{check.value:.2%}"
+
+
+def _reason(manifest: Manifest, ranked: list[Candidate]) -> str:
+    unranked = {variant.precision for variant in manifest.variants if variant.graphs}
+    unranked -= {candidate.variant.precision for candidate in ranked}
+    reason = "the fastest that passed" if len(ranked) > 1 else "the only one that passed and runs well here"
+    if not ranked[0].provider.native(ranked[0].variant.precision):
+        return "as asked. This host only emulates it, which is slower than fp32"
+    return reason + "".join(
+        f" ({precision} is only emulated here, and is kept for other hosts)" for precision in unranked
+    )

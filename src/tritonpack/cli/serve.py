@@ -1,0 +1,52 @@
+"""`tritonpack serve`"""
+
+import os
+import signal
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from tritonpack.cli.options import REPOSITORY, Repository, check_targets
+
+
+def _port(purpose: str) -> Any:
+    return typer.Option(min=0, max=65535, metavar="N", help=f"For {purpose}. 0 is any free port.")
+
+
+def serve(
+    repository: Repository = REPOSITORY,
+    target: Annotated[str, typer.Option(help="Where the models run: cpu.")] = "cpu",
+    http_port: Annotated[int, _port("HTTP")] = 8000,
+    grpc_port: Annotated[int, _port("gRPC")] = 8001,
+    metrics_port: Annotated[int, _port("Prometheus metrics")] = 8002,
+    health_port: Annotated[int, _port("/ready and /live")] = 0,
+    host: Annotated[str, typer.Option(help="Beyond loopback, TRITONPACK_API_KEY must be set.")] = "127.0.0.1",
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="NAME or NAME_v3. Default: each live version, and the one before it."),
+    ] = None,
+    drain_seconds: Annotated[float, typer.Option(min=0, help="How long a stop waits for work in flight.")] = 60,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show Triton's own log.")] = False,
+) -> None:
+    """Serve a repository's models on Triton, until Ctrl-C or SIGTERM."""
+    check_targets(target)
+
+    from tritonpack.serve.ports import Ports
+    from tritonpack.serve.supervisor import Server, Settings
+    from tritonpack_client.endpoint import KEY_VARIABLE
+
+    say = partial(print, flush=True)
+    ports = Ports(http_port, grpc_port, metrics_port, health_port)
+    key = os.environ.get(KEY_VARIABLE)
+    server = Server(Settings(repository, ports, host, model or (), key, drain_seconds, verbose), say)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected.
+            signal.signal(number, lambda *_: server.stop.set())
+    say(f"Loading {', '.join(server.models)}")
+    with suppress(InterruptedError), server:
+        say(f"  HTTP     {server.http_url}\n  gRPC     {server.grpc_url}\n  metrics  {server.metrics_url}")
+        say(f"  health   http://{server.host}:{server.ports.health}/ready\nReady. Press Ctrl-C to stop.")
+        server.watch()
+    say("Stopped.")

@@ -1,0 +1,90 @@
+"""Attention over packed rows, in which a token sees only its own sequence."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tritonpack.graph.builder import Builder, Value
+from tritonpack.graph.network import Layer, Network
+
+_HIDDEN = np.float32(-1e9)
+"""Added to the scores of keys that a query must not see. A finite value cannot turn into NaN."""
+
+
+class Attention:
+    """Where `firsts` is set, the queries are only each sequence's first token, as [rows, sequences, width]."""
+
+    def __init__(self, g: Builder, network: Network) -> None:
+        self._g, self._network = g, network
+        self._head_size = network.layers[0].query.weight.shape[1] // network.heads
+        self._biases: dict[tuple[bool, int | None], Value] = {}
+        self._angles: dict[float, tuple[Value, Value]] = {}
+
+    def first_tokens(self, x: Value, width: int) -> Value:
+        return self._g.op("Gather", self._g.op("Reshape", x, [-1, width]), self._g.input("first_tokens"))
+
+    def same_sequence(self, firsts: bool) -> Value:
+        """[rows, queries, length]"""
+        g, segments = self._g, self._g.input("segment_ids")
+        queries = self.first_tokens(segments, 1) if firsts else g.op("Unsqueeze", segments, [2])
+        return g.op("Equal", queries, g.op("Unsqueeze", segments, [1]))
+
+    def __call__(self, layer: Layer, query: Value, key: Value, value: Value, firsts: bool) -> Value:
+        g, bias = self._g, self._bias(firsts, layer.reach)
+        if layer.rotary_base:
+            # A first token is at position 0, which turns by no angle.
+            query = query if firsts else self._rotate(query, layer.rotary_base)
+            key = self._rotate(key, layer.rotary_base)
+        if g.fused:
+            heads = self._network.heads
+            return g.op("Attention", query, key, value, bias, q_num_heads=heads, kv_num_heads=heads)
+        query, value = (g.op("Transpose", self._by_head(each), perm=[0, 2, 1, 3]) for each in (query, value))
+        scores = g.op("MatMul", query, g.op("Transpose", self._by_head(key), perm=[0, 2, 3, 1]))
+        scores = g.op("Add", g.op("Mul", scores, np.float32(self._head_size**-0.5)), bias)
+        mixed = g.op("MatMul", g.op("Softmax", scores, axis=-1), value)
+        return self._joined(g.op("Transpose", mixed, perm=[0, 2, 1, 3]))
+
+    def _by_head(self, x: Value) -> Value:
+        return self._g.op("Reshape", x, [0, 0, self._network.heads, self._head_size])
+
+    def _joined(self, x: Value) -> Value:
+        return self._g.op("Reshape", x, [0, 0, self._network.heads * self._head_size])
+
+    def _bias(self, firsts: bool, reach: int | None) -> Value:
+        """[rows, 1 or heads, queries, length], made once for all the layers that share it."""
+        if (firsts, reach) not in self._biases:
+            g, seen = self._g, self.same_sequence(firsts)
+            if reach is not None:
+                seen = g.op("And", seen, g.op("LessOrEqual", g.op("Abs", self._distances(firsts)), np.int64(reach)))
+            bias = g.op("Unsqueeze", g.op("Where", seen, np.float32(0), _HIDDEN), [1])
+            if (table := self._network.distance_bias) is not None:
+                farthest = np.int64(table.shape[1] // 2)
+                places = g.op("Add", g.op("Clip", self._distances(firsts), -farthest, farthest), farthest)
+                by_head = g.op("Gather", g.weight("distance_bias", table), places, axis=1)
+                bias = g.op("Add", bias, g.op("Transpose", by_head, perm=[1, 0, 2, 3]))
+            self._biases[firsts, reach] = bias
+        return self._biases[firsts, reach]
+
+    @cached_property
+    def _length(self) -> Value:
+        return self._g.op("Gather", self._g.op("Shape", self._g.input("segment_ids")), np.int64(1))
+
+    def _distances(self, firsts: bool) -> Value:
+        """[rows or 1, queries, length]: how far each key lies after each query."""
+        g = self._g
+        columns = g.op("Range", np.int64(0), self._length, np.int64(1))
+        queries = g.op("Mod", g.input("first_tokens"), self._length) if firsts else g.op("Unsqueeze", columns, [0])
+        return g.op("Sub", columns, g.op("Unsqueeze", queries, [2]))
+
+    def _rotate(self, x: Value, base: float) -> Value:
+        g, size = self._g, self._head_size
+        if base not in self._angles:
+            speeds = 1 / np.float32(base) ** (np.arange(0, size, 2, dtype=np.float32) / np.float32(size))
+            angles = g.op("Mul", g.cast(g.op("Unsqueeze", g.input("position_ids"), [2, 3])), np.tile(speeds, 2))
+            signs = np.repeat(np.array([-1, 1], np.float32), size // 2)
+            self._angles[base] = g.op("Cos", angles), g.op("Mul", g.op("Sin", angles), signs)
+        cosines, sines = self._angles[base]
+        x = self._by_head(x)
+        halves = (g.op("Slice", x, [start], [start + size // 2], [3]) for start in (size // 2, 0))
+        swapped = g.op("Concat", *halves, axis=3)
+        return self._joined(g.op("Add", g.op("Mul", x, cosines), g.op("Mul", swapped, sines)))

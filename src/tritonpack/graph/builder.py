@@ -1,0 +1,86 @@
+"""Writing ONNX nodes, with the weights in a file that several graphs share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from tritonpack_ensemble.manifest import Dialect, Role
+
+MICROSOFT = "com.microsoft"
+_OPSETS: dict[Dialect, dict[str, int]] = {"fused": {"": 23, MICROSOFT: 1}, "standard": {"": 20}}
+_IR_VERSION = 10
+_PAGE = 4096
+"""Weights start on page boundaries, so that ONNX Runtime can map them."""
+
+Value: TypeAlias = ir.Value
+Operand: TypeAlias = ir.Value | NDArray[Any] | np.generic | list[int] | None
+
+
+class WeightFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._stored: dict[str, ir.ExternalTensor] = {}
+        path.write_bytes(b"")
+
+    def tensor(self, name: str, make: Callable[[], NDArray[Any]]) -> ir.ExternalTensor:
+        """`make` is called only the first time that the name is asked for."""
+        if name not in self._stored:
+            tensor = ir.tensor(np.ascontiguousarray(make()))
+            with self.path.open("ab") as file:
+                file.write(bytes(-file.tell() % _PAGE))
+                offset = file.tell()
+                file.write(tensor.tobytes())
+            self._stored[name] = ir.ExternalTensor(
+                self.path.name, offset, tensor.nbytes, tensor.dtype, shape=ir.Shape(tensor.shape), name=name
+            )
+        return self._stored[name]
+
+
+class Builder:
+    def __init__(self, weights: WeightFile, dialect: Dialect) -> None:
+        self.fused = dialect == "fused"
+        self._weights = weights
+        self._graph = ir.Graph([], [], nodes=[], opset_imports=dict(_OPSETS[dialect]), name="encoder")
+        self.inputs: dict[Role, Value] = {}
+
+    def input(self, role: Role) -> Value:
+        if role not in self.inputs:
+            shape = ["rows", "sequences_in_row" if role == "first_tokens" else "length"]
+            self.inputs[role] = ir.val(role, ir.DataType.INT64, shape)
+            self._graph.inputs.append(self.inputs[role])
+        return self.inputs[role]
+
+    def weight(self, name: str, values: NDArray[Any] | Callable[[], NDArray[Any]]) -> Value:
+        if name not in self._graph.initializers:
+            self._initializer(name, self._weights.tensor(name, values if callable(values) else lambda: values))
+        return self._graph.initializers[name]
+
+    def op(self, kind: str, *operands: Operand, domain: str = "", **attributes: Any) -> Value:
+        inputs = [each if each is None or isinstance(each, ir.Value) else self._constant(each) for each in operands]
+        node = ir.node(kind, inputs, attributes, domain=domain)
+        self._graph.append(node)
+        return node.outputs[0]
+
+    def cast(self, value: Value, kind: ir.DataType = ir.DataType.FLOAT) -> Value:
+        return self.op("Cast", value, to=int(kind))
+
+    def output(self, name: str, value: Value, shape: list[str | int]) -> None:
+        named = self.op("Identity", value)
+        named.name, named.type, named.shape = name, ir.TensorType(ir.DataType.FLOAT), ir.Shape(shape)
+        self._graph.outputs.append(named)
+
+    def save(self, path: Path) -> None:
+        ir.save(ir.Model(self._graph, ir_version=_IR_VERSION, producer_name="tritonpack"), path)
+
+    def _constant(self, values: NDArray[Any] | np.generic | list[int]) -> Value:
+        name = f"constant_{len(self._graph.initializers)}"
+        return self._initializer(name, ir.tensor(np.asarray(values), name=name))
+
+    def _initializer(self, name: str, tensor: ir.TensorProtocol) -> Value:
+        value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)  # type: ignore[arg-type]
+        self._graph.register_initializer(value)
+        return value

@@ -1,0 +1,62 @@
+"""An encoder and its head as plain arrays, in one shape for every family."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tritonpack_ensemble.sequences import Floats
+
+Nonlinearity = Literal["gelu", "gelu_tanh", "relu", "silu", "tanh"]
+
+
+@dataclass(frozen=True)
+class Linear:
+    name: str
+    weight: Floats
+    """[inputs, outputs]"""
+    bias: Floats
+
+
+@dataclass(frozen=True)
+class Norm:
+    name: str
+    weight: Floats
+    bias: Floats
+    epsilon: float
+
+
+Stack = tuple[Linear | Norm | Nonlinearity, ...]
+"""Small steps, one after another, which stay in fp32."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    query: Linear
+    key: Linear
+    value: Linear
+    attention_out: Linear
+    attention_norm: Norm | None
+    up: Linear
+    gate: Linear | None
+    down: Linear
+    feed_forward_norm: Norm
+    rotary_base: float | None = None
+    reach: int | None = None
+    """How far a token sees, in a layer with local attention."""
+
+
+@dataclass(frozen=True)
+class Network:
+    words: Floats
+    positions: Floats | None
+    token_types: Floats | None
+    entry: Stack
+    layers: tuple[Layer, ...]
+    heads: int
+    activation: Nonlinearity
+    norm_first: bool
+    distance_bias: Floats | None
+    """[heads, 2 x farthest + 1]: what attention adds for a key at each distance from its query."""
+    exit: Stack
+    reads: Literal["tokens", "first", "mean"]
+    """What the head is given."""
+    head: Stack

@@ -1,0 +1,1 @@
+"""Lower precisions, and the proof that each gives the original model's answers."""

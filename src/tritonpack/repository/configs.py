@@ -1,0 +1,89 @@
+"""A version's Triton models, as protobuf messages and the files that hold them."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import text_format
+from tritonclient.grpc import model_config_pb2 as pb
+
+from tritonpack.repository.layout import CONFIG
+from tritonpack_ensemble.manifest import STEPS, Manifest, Step, Version
+from tritonpack_ensemble.tasks import open_task
+from tritonpack_ensemble.wire import NOTES, STATES, TOKENS
+
+HEADER = "# Written by tritonpack.\n"
+_BETWEEN_STEPS = {TOKENS: ("INT64", [-1]), NOTES: ("UINT8", [-1]), STATES: ("FP32", [-1, -1])}
+_TRITON_QUEUE = 8192
+"""Requests that may wait for the tokenizer. Beyond it Triton itself answers 503."""
+
+
+class Configs:
+    def __init__(self, version: Version, manifest: Manifest) -> None:
+        self._version, self._manifest, task = version, manifest, open_task(version, manifest)
+        self._optional = task.optional
+        self._texts = dict.fromkeys(task.required + task.optional, ("STRING", [1]))
+        self._answers = {each.name: (each.datatype, list(each.dims)) for each in task.outputs()}
+        tensors = self._texts | self._answers | _BETWEEN_STEPS
+        flow: dict[Step, tuple[Iterable[str], Iterable[str]]] = {
+            "tokenize": (self._texts, [TOKENS, NOTES]),
+            "encode": ([TOKENS], [STATES]),
+            "decode": ([STATES, NOTES], self._answers),
+        }
+        self._flow = {step: [{name: tensors[name] for name in side} for side in sides] for step, sides in flow.items()}
+
+    def write_version(self, repository: Path) -> None:
+        for step in STEPS:
+            folder = _write(repository, self._step(step), 1)
+            shim = f"from tritonpack_ensemble.triton import {step.title()} as TritonPythonModel  # noqa: F401\n"
+            (folder / "model.py").write_text(shim)
+        self.write_ensemble(repository, self._version.model, 1)
+
+    def write_ensemble(self, repository: Path, name: str, number: int) -> None:
+        behaviour = self._manifest.behaviour
+        stated = {"task": behaviour.task, "labels": json.dumps(behaviour.labels, ensure_ascii=False)}
+        config = self._model(name, self._texts, self._answers, stated)
+        config.platform = "ensemble"
+        config.version_policy.specific.versions.append(number)
+        for step, (inputs, outputs) in self._flow.items():
+            config.ensemble_scheduling.step.add(
+                model_name=self._version.step(step),
+                model_version=1,
+                input_map={tensor: tensor for tensor in inputs},
+                output_map={tensor: tensor for tensor in outputs},
+            )
+        # Triton needs the version's folder, and git and object stores drop an empty one.
+        (_write(repository, config, number) / ".keep").touch()
+
+    def _step(self, step: Step) -> Any:
+        stated = {"model": self._version.name, "version": str(self._version.number)}
+        inputs, outputs = self._flow[step]
+        config = self._model(self._version.step(step), inputs, outputs, stated)
+        config.backend = "python"
+        config.instance_group.add(kind=pb.ModelInstanceGroup.KIND_CPU, count=1)
+        # With no delay, a batch is whatever came while the step was busy, and an idle server adds no wait.
+        config.dynamic_batching.SetInParent()
+        if step == "tokenize":
+            config.dynamic_batching.default_queue_policy.max_queue_size = _TRITON_QUEUE
+        for tensor in config.input:
+            tensor.allow_ragged_batch = True
+        return config
+
+    def _model(self, name: str, inputs: Mapping[str, Any], outputs: Mapping[str, Any], stated: dict[str, str]) -> Any:
+        config = pb.ModelConfig(name=name, max_batch_size=self._manifest.limits.rows)
+        for tensor, (datatype, dims) in inputs.items():
+            config.input.add(name=tensor, data_type=f"TYPE_{datatype}", dims=dims, optional=tensor in self._optional)
+        for tensor, (datatype, dims) in outputs.items():
+            config.output.add(name=tensor, data_type=f"TYPE_{datatype}", dims=dims)
+        for key, value in stated.items():
+            config.parameters[key].string_value = value
+        return config
+
+
+def _write(repository: Path, config: Any, number: int) -> Path:
+    folder = repository / config.name / str(number)
+    folder.mkdir(parents=True, exist_ok=True)
+    text = text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
+    (folder.parent / CONFIG).write_text(HEADER + text, encoding="utf-8")
+    return folder

@@ -1,0 +1,93 @@
+"""The Triton process: in a group of its own, with its log read for us, and gone without a trace when it is closed."""
+
+import ctypes
+import os
+import re
+import secrets
+import signal
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tritonpack_ensemble.logline import FAILURE, NEWS
+
+_PR_SET_PDEATHSIG = 1
+_EXIT_SECONDS = 1
+"""Triton spends all of this on any idle keep-alive connection. Work in flight is drained before it is signalled."""
+_ERRORS = re.compile(r"(?:UNAVAILABLE: |^error: |failed to start \w+ service: )(?:[A-Z][a-z ]+: )?(.+?)[\s|\"]*$")
+
+
+class TritonProcess:
+    """It ends with the thread that made it, so that even a killed supervisor leaves no server."""
+
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str], say: Callable[[str], None], verbose: bool
+    ) -> None:
+        self._shared_memory = f"tritonpack_{secrets.token_hex(8)}_"
+        self._log: deque[str] = deque(maxlen=2000)
+        prctl = ctypes.CDLL(None).prctl
+        self._process = subprocess.Popen(
+            [
+                *command,
+                f"--backend-config=python,shm-region-prefix-name={self._shared_memory}",
+                f"--exit-timeout-secs={_EXIT_SECONDS}",
+            ],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+        )
+        self._reader = threading.Thread(target=self._read, args=(say, verbose), name="triton-log", daemon=True)
+        self._reader.start()
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def _read(self, say: Callable[[str], None], verbose: bool) -> None:
+        for line in self._process.stdout or ():
+            self._log.append(line)
+            if message := line.rstrip() if verbose else _after(NEWS, line):
+                with suppress(OSError):  # Triton would block if its log were no longer read.
+                    say(message)
+
+    def running(self) -> bool:
+        # It is not reaped yet, so that its group's number cannot be given to another process.
+        return not os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+
+    def workers(self) -> list[psutil.Process]:
+        return psutil.Process(self.pid).children()
+
+    def cause(self) -> str:
+        """Why it ended, in a sentence. Call it after `close`."""
+        if ours := next(filter(None, (_after(FAILURE, line) for line in self._log)), None):
+            return ours
+        found = next(filter(None, map(_ERRORS.search, self._log)), None)
+        last = self._log[-1].strip() if self._log else f"it exited with status {self._process.returncode}"
+        return f"Triton failed: {(found[1] if found else last).rstrip('.')}. Run with --verbose to see its log."
+
+    def close(self, patience: float = 0) -> None:
+        if self._process.returncode is None:
+            os.kill(self.pid, signal.SIGTERM)
+            self._reader.join(patience)
+            os.killpg(self.pid, signal.SIGKILL)
+            self._process.wait()
+        self._reader.join()  # The log ends when the last worker has.
+        for region in Path("/dev/shm").glob(f"{self._shared_memory}*"):
+            region.unlink(missing_ok=True)
+
+
+def _after(mark: str, line: str) -> str:
+    """Triton logs a message as a quoted string, with what is not ASCII escaped."""
+    _, found, rest = line.partition(mark)
+    quoted = rest.rstrip().removesuffix('"').encode()
+    return quoted.decode("unicode_escape").encode("latin-1", "replace").decode(errors="replace") if found else ""

@@ -1,0 +1,154 @@
+"""The supervisor: starts Triton, proves that its models answer, watches it, and drains it."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from tritonpack.errors import ServerFailed, StartError
+from tritonpack.repository.layout import find, models
+from tritonpack.scratch import scratch
+from tritonpack.serve.binary import find_triton
+from tritonpack.serve.control import Control
+from tritonpack.serve.health import health_port
+from tritonpack.serve.ports import Ports, resolve, settle
+from tritonpack.serve.process import TritonProcess
+from tritonpack_client import Client, ClientError
+from tritonpack_client.calls import Call
+from tritonpack_client.endpoint import KEY_VARIABLE
+from tritonpack_ensemble.cores import CORES_VARIABLE
+from tritonpack_ensemble.errors import LoadError
+from tritonpack_ensemble.host import usable_cpus
+from tritonpack_ensemble.manifest import Version
+
+_POLL_SECONDS, _WATCH_SECONDS, _EXIT_SECONDS = 0.03, 0.25, 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    repository: Path
+    ports: Ports = field(default_factory=Ports)
+    host: str = "127.0.0.1"
+    names: Sequence[str] = ()
+    """By default, every model's live version and the one before it."""
+    key: str | None = field(default=None, repr=False)
+    drain_seconds: float = 60
+    verbose: bool = False
+
+
+def _served(repository: Path, names: Sequence[str]) -> dict[str, Version]:
+    known = models(repository)
+    chosen = {find(repository, name) for name in names}
+    for live in () if names else (version for name, version in known.items() if name == version.name):
+        earlier = [each for each in known.values() if each.name == live.name and each.number < live.number]
+        chosen |= {live, *earlier[-1:]}
+    return {name: version for name, version in known.items() if version in chosen or not chosen}
+
+
+class Server:
+    """Inside its `with` block, the server is ready. `stop` ends `watch`, or a start that is under way."""
+
+    def __init__(self, settings: Settings, say: Callable[[str], None] = lambda _: None) -> None:
+        self._settings, self._say = settings, say
+        self._address = resolve(settings.host)
+        if not self._address.is_loopback and not settings.key:
+            raise StartError(f"--host {settings.host} is open to other machines. Set {KEY_VARIABLE} to a secret key.")
+        if settings.key and not re.fullmatch(r"[\w.~+/=-]+", settings.key, re.ASCII):
+            raise StartError(f"{KEY_VARIABLE} may hold letters, digits and .~+/=-_ only. Try `openssl rand -hex 32`.")
+        self.models = _served(settings.repository, settings.names)
+        try:
+            self._probes = {name: version.manifest().probes for name, version in self.models.items()}
+        except LoadError as error:
+            raise StartError(str(error)) from None
+        self.host = "127.0.0.1" if self._address.is_unspecified else str(self._address)
+        self.ports = settle(str(self._address), settings.ports)
+        self.http_url, self.grpc_url = f"http://{self.host}:{self.ports.http}", f"grpc://{self.host}:{self.ports.grpc}"
+        self.metrics_url = f"http://{self.host}:{self.ports.metrics}/metrics"
+        self._control = Control(self.host, self.ports.http, settings.key)
+        self._ready, self.stop = threading.Event(), threading.Event()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(health_port(str(self._address), self.ports.health, self._ready))
+            self.triton = self._start(stack.enter_context(scratch()))
+            stack.callback(self.triton.close)
+            while not self._control.ready():
+                if self.stop.wait(_POLL_SECONDS):
+                    raise InterruptedError
+                if not self.triton.running():
+                    self.triton.close()
+                    raise StartError(self.triton.cause())
+            self._workers = self.triton.workers()
+            self._probe()
+            self._ready.set()
+            self._stack = stack.pop_all()
+        return self
+
+    def _start(self, private: Path) -> TritonProcess:
+        binary = find_triton(private)
+        if binary.embedded and not self._address.is_loopback:
+            raise StartError(
+                "The embedded Triton is old, has known security flaws, and serves only on loopback. "
+                "Put a current tritonserver on PATH, or leave out --host."
+            )
+        flags = {
+            "model-repository": self._settings.repository.resolve(),
+            "model-control-mode": "explicit",
+            "http-thread-count": min(8, max(2, usable_cpus())),
+            # The steps run on the CPU, and pinned memory serves only copies to a GPU.
+            "pinned-memory-pool-byte-size": 0,
+            "allow-gpu-metrics": "false",
+            **{f"{each}-address": self._address for each in ("http", "grpc", "metrics")},
+            **{f"{each}-port": getattr(self.ports, each) for each in ("http", "grpc", "metrics")},
+        }
+        command = [*binary.command, "--disable-auto-complete-config", *self._control.flags()]
+        command += [f"--{flag}={value}" for flag, value in flags.items()]
+        command += [f"--load-model={name}" for name in self.models]
+        environment = {key: value for key, value in binary.environment.items() if key != KEY_VARIABLE} | {
+            CORES_VARIABLE: os.fspath(private / "cores"),
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONUTF8": "1",
+        }
+        return TritonProcess(command, environment, self._say, self._settings.verbose)
+
+    def _probe(self) -> None:
+        """Each engine has checked its own answers by now. This takes them through every step, as a client does."""
+        for name, probes in self._probes.items():
+            try:
+                with Client(name, self.http_url, key=self._settings.key) as client:
+                    client.run(Call(client.describe().task, probes))
+            except ClientError as error:
+                raise StartError(f"{name} loaded, and does not answer its probes. {error}") from None
+
+    def _broken(self) -> bool:
+        # Triton stays ready after a worker has died, while every request fails.
+        return not self.triton.running() or not all(map(_alive, self._workers))
+
+    def watch(self) -> None:
+        while not self.stop.wait(_WATCH_SECONDS):
+            if self._broken():
+                raise ServerFailed("Triton or one of its workers died, perhaps for want of memory. Start it again.")
+
+    def __exit__(self, *_: object) -> None:
+        self._ready.clear()
+        with self._stack:
+            if not self._broken():
+                self._control.unload(self.models)
+                deadline = time.monotonic() + self._settings.drain_seconds
+                while self._control.unloading() and time.monotonic() < deadline and not self._broken():
+                    time.sleep(_POLL_SECONDS)
+                self.triton.close(_EXIT_SECONDS)
+
+
+def _alive(worker: psutil.Process) -> bool:
+    try:
+        return worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
