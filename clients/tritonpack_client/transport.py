@@ -11,11 +11,9 @@ from tritonclient.utils import InferenceServerException
 
 from tritonpack_client import errors
 from tritonpack_client.answers import Tensors
+from tritonpack_client.client import BULK_PRIORITY
 from tritonpack_client.endpoint import KEY_VARIABLE, Endpoint
 from tritonpack_client.tasks import TASKS, Description
-
-BULK_PRIORITY = 2
-"""Triton's `priority` for work that yields to live requests."""
 
 _BY_STATUS: dict[str, type[errors.ClientError]] = {
     **dict.fromkeys(["400", "413", "INVALID_ARGUMENT"], errors.BadInput),
@@ -96,6 +94,7 @@ class Transport:
                 headers=self._endpoint.headers,
                 timeout=max(1, int(seconds * 1e6)),
                 priority=BULK_PRIORITY if bulk else 0,
+                parameters={"bulk": True} if bulk else None,
             )
         response = result.get_response()
         names = [o.name for o in response.outputs] if self._endpoint.grpc else [o["name"] for o in response["outputs"]]

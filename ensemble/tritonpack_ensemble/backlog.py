@@ -1,17 +1,17 @@
 """Work that waits for an engine, in the order in which it is due."""
 
 import heapq
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
 from tritonpack_ensemble.sequences import Floats, Tokens
 
-SHORT = 96
-"""Sequences of up to this many tokens never share a batch with longer ones."""
-_PATIENCE = 8
-"""A piece is due after this many times the work of its job so far: small jobs pass large ones, but not for ever."""
+_SHORT = 96
+"""Packed sequences of up to this many tokens go well together. Longer ones share a batch only with their like."""
 
 
 @dataclass(eq=False)
@@ -19,7 +19,7 @@ class Job:
     """One request's sequences. `reply` is called once, with their outputs in order, or with an error."""
 
     sequences: Sequence[Tokens]
-    reply: Callable[[Floats | Exception], None]
+    reply: Callable[[Floats | Exception], object]
     arrival: float
     deadline: float | None = None
     bulk: bool = False
@@ -27,11 +27,14 @@ class Job:
     started: bool = False
     over: bool = False
 
+    @cached_property
+    def tokens(self) -> int:
+        return sum(len(sequence.ids) for sequence in self.sequences)
+
 
 class Piece(NamedTuple):
     """As much of a job as one batch can hold."""
 
-    bulk: bool
     due: float
     ticket: int
     job: Job
@@ -41,55 +44,61 @@ class Piece(NamedTuple):
 
 
 class Backlog:
-    """Not thread-safe. `padded` says that a batch costs its longest sequence's length for each sequence."""
+    """Live work goes before bulk work. Within each, a piece is due the later, the more of its job comes before it.
 
-    def __init__(self, batch_tokens: int, padded: bool) -> None:
-        self._batch_tokens, self._padded = batch_tokens, padded
-        self._heap: list[Piece] = []
+    So a small job passes a large one, but only until the large one's time has come. Not thread-safe.
+    """
+
+    def __init__(self, padded: bool) -> None:
+        self._padded = padded
+        self._heaps: dict[bool, list[Piece]] = {False: [], True: []}
         self._tickets = count()
         self.tokens = {False: 0, True: 0}
-        """Tokens that wait, live and bulk."""
+        """Tokens that wait, by whether they are bulk."""
 
     def __bool__(self) -> bool:
-        return bool(self._heap)
+        return any(self.tokens.values())
 
-    def add(self, job: Job, seconds_per_token: float) -> None:
+    def add(self, job: Job, piece_tokens: int, delay_per_token: float) -> None:
         due = job.arrival
-        for places, tokens in self._cut(job.sequences):
-            due += _PATIENCE * tokens * seconds_per_token
+        for places, tokens in self._cut(job.sequences, piece_tokens):
+            due += tokens * delay_per_token
             longest = len(job.sequences[places[-1]].ids)
-            heapq.heappush(self._heap, Piece(job.bulk, due, next(self._tickets), job, places, tokens, longest))
-            self.tokens[job.bulk] += tokens
+            heapq.heappush(self._heaps[job.bulk], Piece(due, next(self._tickets), job, places, tokens, longest))
+        self.tokens[job.bulk] += job.tokens
 
-    def _cut(self, sequences: Sequence[Tokens]) -> Iterator[tuple[list[int], int]]:
+    def ahead_of(self, job: Job, delay_per_token: float) -> int:
+        """The tokens that would run before the job has finished."""
+        if job.bulk:
+            return sum(self.tokens.values())
+        due = job.arrival + job.tokens * delay_per_token if delay_per_token else math.inf
+        return sum(piece.tokens for piece in self._heaps[False] if piece.due <= due)
+
+    def _cut(self, sequences: Sequence[Tokens], most: int) -> Iterator[tuple[list[int], int]]:
         """Sequences of like lengths go together, which leaves rows full."""
         lengths = [len(sequence.ids) for sequence in sequences]
         places: list[int] = []
         tokens = 0
         for place in sorted(range(len(lengths)), key=lengths.__getitem__):
-            if places and not self._fits(tokens, lengths[places[0]], lengths[place], lengths[place]):
+            if places and (tokens + lengths[place] > most or not self._alike(lengths[places[0]], lengths[place])):
                 yield places, tokens
                 places, tokens = [], 0
             places.append(place)
             tokens += lengths[place]
         yield places, tokens
 
-    def _fits(self, tokens: int, length: int, more_tokens: int, other_length: int) -> bool:
-        shorter, longer = sorted((length, other_length))
-        alike = longer <= 1.25 * shorter + 4 or (longer <= SHORT and not self._padded)
-        return alike and tokens + more_tokens <= self._batch_tokens
+    def _alike(self, one: int, other: int) -> bool:
+        shorter, longer = sorted((one, other))
+        return longer <= 1.25 * shorter + 4 or (longer <= _SHORT and not self._padded)
 
-    def take(self, share: int) -> list[Piece]:
-        """The piece that is due first, and those next in line that go well with it, up to about `share` tokens."""
-        batch = [heapq.heappop(self._heap)]
-        first, tokens = batch[0], batch[0].tokens
-        while self._heap and tokens < share:
-            following = self._heap[0]
-            if following.bulk != first.bulk or not self._fits(
-                tokens, first.longest, following.tokens, following.longest
-            ):
-                break
-            batch.append(heapq.heappop(self._heap))
-            tokens += following.tokens
-        self.tokens[first.bulk] -= tokens
+    def take(self, most: int) -> list[Piece]:
+        """The piece that is due first, and those next in line that go well with it, up to `most` tokens."""
+        bulk = not self._heaps[False]
+        heap = self._heaps[bulk]
+        batch = [heapq.heappop(heap)]
+        tokens = batch[0].tokens
+        while heap and tokens + heap[0].tokens <= most and self._alike(batch[0].longest, heap[0].longest):
+            batch.append(heapq.heappop(heap))
+            tokens += batch[-1].tokens
+        self.tokens[bulk] -= tokens
         return batch

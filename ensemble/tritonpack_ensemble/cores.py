@@ -8,6 +8,7 @@ import fcntl
 import os
 import struct
 from functools import cache
+from itertools import islice
 
 CORES_VARIABLE = "TRITONPACK_CORES_FILE"
 
@@ -25,28 +26,28 @@ class Seat:
         self._order = [(place + step) % cpus for step in range(cpus)]
         self._turnstile = cpus
         self._file = os.open(_shared_file(os.getpid()), os.O_RDWR | os.O_CREAT, 0o600)
-        self._held = 0
+        self._held: list[int] = []
 
-    def take_one(self) -> None:
+    def take(self, count: int) -> None:
         # Whoever waits holds the turnstile, so a busy model cannot take back the CPU that it has just let go.
         self._lock(self._turnstile, fcntl.F_OFD_SETLKW)
-        self._held = next((cpu for cpu in self._order if self._lock(cpu)), -1)
-        if self._held < 0:
-            self._held = self._order[0]
-            self._lock(self._held, fcntl.F_OFD_SETLKW)
+        self._held = []
+        for command in (fcntl.F_OFD_SETLK, fcntl.F_OFD_SETLKW):
+            self._held += self._more(count, command)
         self._unlock(self._turnstile, 1)
 
     def widen(self, count: int) -> bool:
         """Holds `count` CPUs in all, if that many are free now."""
-        taken: list[int] = []
-        for cpu in self._order:
-            if len(taken) + 1 < count and cpu != self._held and self._lock(cpu):
-                taken.append(cpu)
-        if len(taken) + 1 == count:
+        taken = self._more(count, fcntl.F_OFD_SETLK)
+        if len(self._held) + len(taken) >= count:
             return True
         for cpu in taken:
             self._unlock(cpu, 1)
         return False
+
+    def _more(self, count: int, command: int) -> list[int]:
+        won = (cpu for cpu in self._order if cpu not in self._held and self._lock(cpu, command))
+        return list(islice(won, max(0, count - len(self._held))))
 
     def release(self) -> None:
         self._unlock(0, self._turnstile)
@@ -54,7 +55,7 @@ class Seat:
     def close(self) -> None:
         os.close(self._file)
 
-    def _lock(self, byte: int, command: int = fcntl.F_OFD_SETLK) -> bool:
+    def _lock(self, byte: int, command: int) -> bool:
         try:
             fcntl.fcntl(self._file, command, _flock(fcntl.F_WRLCK, byte, 1))
         except BlockingIOError:

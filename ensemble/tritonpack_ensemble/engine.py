@@ -43,9 +43,15 @@ class Engine:
     """`callers` threads may run one engine at once, and share its weights. Each run uses `threads` threads."""
 
     def __init__(
-        self, version: Version, manifest: Manifest, candidate: Candidate, threads: int = 1, callers: int = 1
+        self,
+        version: Version,
+        manifest: Manifest,
+        candidate: Candidate,
+        threads: int = 1,
+        callers: int = 1,
+        row_length: int | None = None,
     ) -> None:
-        self.candidate, self.threads = candidate, threads
+        self.candidate, self.threads, self._row_length = candidate, threads, row_length
         self._signature, self._pooling = manifest.signature, manifest.behaviour.pooling
         graph = version.file(candidate.graph)
         self._session = candidate.provider.open(
@@ -56,7 +62,7 @@ class Engine:
         ]
 
     def run(self, sequences: Sequence[Tokens]) -> Output:
-        rows = Rows(sequences, self._signature, self.candidate.provider.length_step)
+        rows = Rows(sequences, self._signature, self.candidate.provider.length_step, self._row_length)
         feeds = {name: rows.input(role).astype(kind, copy=False) for name, role, kind in self._inputs}
         outputs = self._session.run(list(self._signature.outputs), feeds)
         output = outputs[0] if len(outputs) == 1 else np.stack(outputs, axis=-1)

@@ -2,17 +2,29 @@
 
 
 class Refusal(Exception):
-    """Fails one request, with the Triton error code `code`."""
+    """Fails one request, with the Triton error code `code`. It is counted under `reason`."""
 
     code: str
+    reason: str
 
 
 class InvalidInput(Refusal):
-    code = "INVALID_ARG"
+    code, reason = "INVALID_ARG", "invalid"
 
 
-class Unavailable(Refusal):
-    code = "UNAVAILABLE"
+class Overloaded(Refusal):
+    code, reason = "UNAVAILABLE", "overloaded"
+
+
+class Expired(Refusal):
+    code, reason = "UNAVAILABLE", "expired"
+
+    def __init__(self) -> None:
+        super().__init__("The request's timeout passed while it waited. Retry later, or raise the timeout.")
+
+
+class Stuck(Refusal):
+    code, reason = "INTERNAL", "failed"
 
 
 class LoadError(Exception):

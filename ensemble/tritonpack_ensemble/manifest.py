@@ -36,9 +36,10 @@ class Source(Record):
 class Limits(Record):
     rows: int = 1024
     text_bytes: int = 1_000_000
-    request_bytes: int = 16_000_000
+    request_bytes: int = 4_000_000
+    queue_requests: int = 8192
     queue_tokens: int = 1_000_000
-    wait_seconds: float = 120.0
+    wait_seconds: float = 60.0
     """How long a request that names no timeout may wait."""
 
 

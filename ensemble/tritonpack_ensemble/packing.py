@@ -29,13 +29,14 @@ class Layout:
         return len(self.rows) * self.length * (_ATTENTION_PARITY + self.length)
 
 
-def lay_out(lengths: Sequence[int], step: int = 1) -> Layout:
-    """The cheapest of a few layouts whose row length is a multiple of `step`."""
+def lay_out(lengths: Sequence[int], step: int = 1, row_length: int | None = None) -> Layout:
+    """The cheapest of a few layouts whose row length is a multiple of `step`, and near `row_length` if given."""
     total, longest = sum(lengths), max(lengths)
     most = total // longest
     even = (-(-total // rows) + slack for rows in (most, most - 1, most // 2) if rows > 0 for slack in (0, 1, 2))
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    tried = sorted({-(-length // step) * step for length in (longest, *even)})
+    wanted = [max(longest, min(row_length, total))] if row_length else [longest, *even]
+    tried = sorted({-(-length // step) * step for length in wanted})
     return min((_fill(order, lengths, length) for length in tried), key=lambda layout: layout.cost)
 
 
@@ -55,11 +56,13 @@ def _fill(order: list[int], lengths: Sequence[int], length: int) -> Layout:
 class Rows:
     """A batch as the graph's inputs, and where each sequence lies in them."""
 
-    def __init__(self, sequences: Sequence[Tokens], signature: Signature, step: int = 1) -> None:
+    def __init__(
+        self, sequences: Sequence[Tokens], signature: Signature, step: int = 1, row_length: int | None = None
+    ) -> None:
         self._sequences, self._signature = sequences, signature
         self.lengths = [len(sequence.ids) for sequence in sequences]
         if signature.packed:
-            layout = lay_out(self.lengths, step)
+            layout = lay_out(self.lengths, step, row_length)
         else:
             layout = Layout(signature.fixed_length or max(self.lengths), [[place] for place in range(len(sequences))])
         self.shape = (len(layout.rows), layout.length)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from queue import SimpleQueue
 
 from tritonpack_ensemble.backlog import Job
@@ -13,6 +14,7 @@ from tritonpack_ensemble.selection import choose
 from tritonpack_ensemble.sequences import Columns, Floats, Note, Tensors
 from tritonpack_ensemble.tasks import open_task
 from tritonpack_ensemble.tasks.base import Task
+from tritonpack_ensemble.tuning import Tuning
 
 _WIDEST = 4
 """One batch gains little from more threads."""
@@ -22,18 +24,20 @@ def start_scheduler(
     version: Version,
     manifest: Manifest,
     say: Callable[[str], None],
+    tuning: Tuning | None = None,
     observe: Callable[[Batch], None] = lambda _: None,
     cpus: int | None = None,
 ) -> Scheduler:
     """A scheduler on the best engine for this host, probed and warm."""
     cpus = cpus or usable_cpus()
     probes = open_task(version, manifest).tokenize(manifest.probes).sequences
-    engine = choose(version, manifest, probes, cpus, say)
-    wide = None
-    if cpus > 1:
-        wide = Engine(version, manifest, engine.candidate, min(cpus, _WIDEST))
+    threads, row_length = (min(tuning.threads, cpus), tuning.row_length) if tuning else (1, None)
+    start = partial(Engine, version, manifest, row_length=row_length)
+    engine = choose(version, manifest, partial(start, threads=threads, callers=cpus // threads), probes, say)
+    wide = start(engine.candidate, min(cpus, _WIDEST)) if threads < min(cpus, _WIDEST) else None
+    if wide:
         wide.run(probes)
-    return Scheduler(manifest, engine, cpus, wide, observe)
+    return Scheduler(manifest, engine, cpus, wide, tuning, observe)
 
 
 class Pipeline:
@@ -44,7 +48,7 @@ class Pipeline:
         """Starts on a request, and returns the function that waits for what is to be decoded."""
         sequences, notes = self._task.tokenize(columns)
         outcomes: SimpleQueue[Floats | Exception] = SimpleQueue()
-        self._scheduler.admit([Job(sequences, outcomes.put, time.monotonic())], bounded=False)
+        self._scheduler.admit(Job(sequences, outcomes.put, time.monotonic()))
 
         def wait() -> tuple[Floats, list[Note]]:
             if isinstance(outcome := outcomes.get(), Exception):

@@ -1,5 +1,6 @@
 """A model's one scheduler: a bounded backlog, and the engine threads that work it off."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -7,16 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tritonpack_ensemble.admission import Admission, Outlook
 from tritonpack_ensemble.backlog import Backlog, Job, Piece
 from tritonpack_ensemble.cores import Seat
 from tritonpack_ensemble.engine import Engine
-from tritonpack_ensemble.errors import Unavailable
+from tritonpack_ensemble.errors import Expired, Overloaded, Stuck
 from tritonpack_ensemble.manifest import Manifest
 from tritonpack_ensemble.sequences import Floats
+from tritonpack_ensemble.tuning import Tuning
 
-BATCH_TOKENS = 512
-"""Matrix products gain nothing from more, and the activations stay in the cache."""
-_SMOOTHING = 0.95
+_FEWEST_TOKENS, _MOST_TOKENS = 96, 512
+"""A smaller batch spends its time reading the weights. A larger one gains nothing, and leaves the cache."""
+_SHARE_OF_SLA = 0.3
+"""How long a batch may take while others are waiting for their answers."""
+_FEW_SEQUENCES = 8
+"""Somebody is waiting on a request with fewer. Without such requests, batches are as large as is useful."""
+_SMOOTHING = 0.9
+_CROWDED_SECONDS, _HURRIED_SECONDS, _STUCK_SECONDS = 0.05, 5.0, 300.0
+
+Replies = list[tuple[Job, Floats | Exception]]
 
 
 class Batch(NamedTuple):
@@ -31,8 +41,16 @@ class Batch(NamedTuple):
     compute_seconds: float
 
 
+class _Run(NamedTuple):
+    start: float
+    tokens: int
+
+
 class Scheduler:
-    """Runs `engine` on one thread for each CPU. A batch that is alone goes to `wide`, which has several threads."""
+    """Runs `engine` on as many threads as fit the CPUs. While batches come singly, they go to `wide`.
+
+    Without a `tuning`, nobody is waiting on an SLA: nothing is refused, and batches are as large as is useful.
+    """
 
     def __init__(
         self,
@@ -40,63 +58,88 @@ class Scheduler:
         engine: Engine,
         cpus: int,
         wide: Engine | None = None,
+        tuning: Tuning | None = None,
         observe: Callable[[Batch], None] = lambda _: None,
     ) -> None:
-        self.engine, self._wide, self._cpus, self._observe = engine, wide, cpus, observe
-        self._limits = manifest.limits
-        self._backlog = Backlog(BATCH_TOKENS, padded=not manifest.signature.packed)
+        self.engine, self._wide, self._observe = engine, wide, observe
+        self._engines = max(1, cpus // engine.threads)
+        self._tuning = tuning or Tuning()
+        self._admission = Admission(manifest.limits, tuning) if tuning else None
+        self._backlog = Backlog(padded=not manifest.signature.packed)
         self._changed = threading.Condition()
         self._closed = False
-        self._running = 0
+        self._runs: dict[Seat, _Run] = {}
+        self._open = {False: 0, True: 0}
+        self._last_crowded = self._last_hurried = -math.inf
         self._recent_seconds, self._recent_tokens = 0.0, 1.0
         self._threads = [
             threading.Thread(target=self._work, args=(Seat(cpus, place),), name=f"engine-{place}", daemon=True)
-            for place in range(cpus)
+            for place in range(self._engines)
         ]
         for thread in self._threads:
             thread.start()
 
-    def admit(self, jobs: Iterable[Job], bounded: bool = True) -> None:
-        """Every job gets its reply: at once if it is refused, and otherwise from an engine thread."""
-        refused = []
-        with self._changed:
-            seconds_per_token = self._recent_seconds / self._recent_tokens / self._cpus
-            for job in jobs:
-                if self._closed:
-                    refused.append((job, Unavailable("The model is being unloaded. Retry.")))
-                elif bounded and not self._has_room(job, seconds_per_token):
-                    refused.append((job, Unavailable("The server is overloaded. Retry later, or add capacity.")))
-                else:
-                    self._backlog.add(job, seconds_per_token)
-            self._changed.notify()
-        for job, error in refused:
-            job.reply(error)
+    @property
+    def _pace(self) -> float:
+        """An engine's seconds for each token, of late."""
+        return self._recent_seconds / self._recent_tokens
 
-    def _has_room(self, job: Job, seconds_per_token: float) -> bool:
-        live, bulk = self._backlog.tokens[False], self._backlog.tokens[True]
-        ahead = live + bulk if job.bulk else live
-        if not ahead:
-            return True
-        tokens = sum(len(sequence.ids) for sequence in job.sequences)
-        if job.deadline is None:
-            in_time = ahead * seconds_per_token <= self._limits.wait_seconds
-        else:
-            in_time = time.monotonic() + (ahead + tokens) * seconds_per_token <= job.deadline
-        return in_time and ahead + tokens <= self._limits.queue_tokens
+    @property
+    def _brisk_tokens(self) -> int:
+        """A batch that does not hold up a request that comes just after it has begun."""
+        if not self._admission:
+            return _MOST_TOKENS
+        in_time = _SHARE_OF_SLA * self._tuning.sla_seconds / max(self._pace, 1e-9)
+        return self._tuning.batch_tokens or int(min(max(in_time, _FEWEST_TOKENS), _MOST_TOKENS))
+
+    def admit(self, job: Job) -> None:
+        """Raises a refusal, or else the job will get its reply from an engine thread."""
+        with self._changed:
+            now, delay = time.monotonic(), self._tuning.patience * self._pace / self._engines
+            self._check(job, now, delay)
+            # Even pieces, enough for every engine.
+            rounds = math.ceil(job.tokens / self._engines / self._brisk_tokens)
+            self._backlog.add(job, max(_FEWEST_TOKENS, int(1.1 * job.tokens / self._engines / rounds)), delay)
+            self._open[job.bulk] += 1
+            if not job.bulk and len(job.sequences) < _FEW_SEQUENCES:
+                self._last_hurried = now
+            self._changed.notify()
+
+    def _check(self, job: Job, now: float, delay: float) -> None:
+        if self._closed:
+            raise Overloaded("The model is being unloaded. Retry.")
+        if not self._admission:
+            return
+        if any(now - run.start > _STUCK_SECONDS for run in self._runs.values()):
+            raise Stuck("An engine has stopped answering. Restart the server.")
+        if job.deadline and job.deadline < now:
+            raise Expired()
+        pace, engines = self._pace, self._engines
+        running = sum(max(0.0, run.start + run.tokens * pace - now) for run in self._runs.values())
+        # The last of the work ahead shares the request's batch, which one engine runs alone.
+        ahead = self._backlog.ahead_of(job, delay)
+        shared = min(ahead, self._brisk_tokens / 2) * (engines - 1)
+        wait = (running + (ahead + shared) * pace) / engines
+        own = job.tokens * pace / min(engines, len(job.sequences))
+        outlook = Outlook(now, wait, own, self._open[job.bulk], self._backlog.tokens[job.bulk])
+        if not self._admission.admits(job, outlook):
+            raise Overloaded("The server is overloaded, and could not answer in time. Retry later, or add capacity.")
+        job.deadline = self._admission.deadline(job, outlook)
 
     def close(self) -> None:
         """Returns when all that was admitted has been answered."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        for thread in self._threads:
+        for thread in set(self._threads) - {threading.current_thread()}:
             thread.join()
 
     def _work(self, seat: Seat) -> None:
         while self._wait_for_work():
-            seat.take_one()
+            start = time.monotonic()
+            seat.take(self.engine.threads)
             try:
-                replies = self._step(seat)
+                replies = self._step(seat, start)
             finally:
                 seat.release()
             for job, outcome in replies:
@@ -108,48 +151,64 @@ class Scheduler:
             self._changed.wait_for(lambda: self._backlog or self._closed)
             return bool(self._backlog)
 
-    def _step(self, seat: Seat) -> list[tuple[Job, Floats | Exception]]:
-        """Runs one batch, and returns the jobs that it finished."""
-        start = time.monotonic()
+    def _take(self, now: float) -> list[Piece]:
+        if not self._backlog:
+            return []
+        # Engines take even shares: one large batch beside several tiny ones is slower for all.
+        share = (sum(self._backlog.tokens.values()) + sum(run.tokens for run in self._runs.values())) // self._engines
+        most = self._brisk_tokens if now - self._last_hurried < _HURRIED_SECONDS else _MOST_TOKENS
+        taken = self._backlog.take(min(most, max(share + _FEWEST_TOKENS // 4, _FEWEST_TOKENS)))
+        if self._backlog:
+            self._changed.notify()
+        return taken
+
+    def _step(self, seat: Seat, wanted: float) -> Replies:
+        """Runs one batch, and returns the jobs that it ended. `wanted` is when the thread asked for its CPU."""
         with self._changed:
-            taken = self._backlog.take(BATCH_TOKENS) if self._backlog else []
-            late = [piece for piece in taken if piece.job.deadline is not None and piece.job.deadline < start]
-            replies = self._fail(late, Unavailable("The request's timeout passed in the queue. Retry later."))
+            start = time.monotonic()
+            taken = self._take(start)
+            replies = self._end((piece.job for piece in taken if (piece.job.deadline or math.inf) < start), Expired())
             pieces = [piece for piece in taken if not piece.job.over]
-            if self._backlog:
-                self._changed.notify()
             if not pieces:
                 return replies
-            begun = {piece.job for piece in pieces if not piece.job.started}
+            jobs, tokens = {piece.job for piece in pieces}, sum(piece.tokens for piece in pieces)
+            begun = [job for job in jobs if not job.started]
             for job in begun:
                 job.started = True
-            alone = not self._backlog and not self._running
-            self._running += 1
+            if sum(self._open.values()) > 1:
+                self._last_crowded = start
+            # Several threads finish a batch sooner and spend more on it, which pays only while nothing else wants them.
+            alone = not self._backlog and not self._runs and start - self._last_crowded > _CROWDED_SECONDS
+            self._runs[seat] = _Run(start, tokens)
         engine = self._wide if alone and self._wide and seat.widen(self._wide.threads) else self.engine
         places = [(piece.job, place) for piece in pieces for place in piece.places]
         try:
             output = engine.run([job.sequences[place] for job, place in places])
         except Exception as error:  # The thread must outlive whatever a batch raises.
             with self._changed:
-                self._running -= 1
-                return replies + self._fail(pieces, error)
-        seconds, tokens = time.monotonic() - start, sum(piece.tokens for piece in pieces)
+                del self._runs[seat]
+                return replies + self._end(jobs, error)
+        end = time.monotonic()
         with self._changed:
-            self._running -= 1
-            self._recent_seconds = _SMOOTHING * self._recent_seconds + seconds * engine.threads
+            del self._runs[seat]
+            # The wait for a CPU counts, so that admission knows what other models leave to this one.
+            self._recent_seconds = (
+                _SMOOTHING * self._recent_seconds + (end - wanted) * engine.threads / self.engine.threads
+            )
             self._recent_tokens = _SMOOTHING * self._recent_tokens + tokens
             for (job, place), states in zip(places, output.states, strict=True):
                 job.states[place] = states
-                if len(job.states) == len(job.sequences) and not job.over:
-                    job.over = True
-                    replies.append((job, np.concatenate([job.states[each] for each in range(len(job.sequences))])))
+                if len(job.states) == len(job.sequences):
+                    replies += self._end([job], np.concatenate([job.states[each] for each in range(len(job.states))]))
         waited = sum(start - job.arrival for job in begun)
-        self._observe(Batch(len(begun), waited, len(places), tokens, output.slots, seconds))
+        self._observe(Batch(len(begun), waited, len(places), tokens, output.slots, end - start))
         return replies
 
-    @staticmethod
-    def _fail(pieces: list[Piece], error: Exception) -> list[tuple[Job, Floats | Exception]]:
-        jobs = {piece.job for piece in pieces if not piece.job.over}
+    def _end(self, jobs: Iterable[Job], outcome: Floats | Exception) -> Replies:
+        replies: Replies = []
         for job in jobs:
-            job.over = True
-        return [(job, error) for job in jobs]
+            if not job.over:
+                job.over = True
+                self._open[job.bulk] -= 1
+                replies.append((job, outcome))
+        return replies

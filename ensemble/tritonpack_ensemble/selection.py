@@ -73,7 +73,11 @@ def best_seconds(work: Callable[[], object], within: float = 0.25) -> float:
 
 
 def choose(
-    version: Version, manifest: Manifest, probes: Sequence[Tokens], cpus: int, say: Callable[[str], None]
+    version: Version,
+    manifest: Manifest,
+    start: Callable[[Candidate], Engine],
+    probes: Sequence[Tokens],
+    say: Callable[[str], None],
 ) -> Engine:
     """On a host like the one that built the version, the build's measurements stand. Elsewhere they are repeated."""
     measured = manifest.host == describe_host()
@@ -83,7 +87,7 @@ def choose(
         for file in (candidate.graph, candidate.variant.weights):
             version.checked(file, manifest)
         try:
-            engine = _probed(Engine(version, manifest, candidate, callers=cpus), probes)
+            engine = _probed(start(candidate), probes)
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             say(f"{version.model} passes over {candidate}: {str(error).strip().splitlines()[0]}")
             continue

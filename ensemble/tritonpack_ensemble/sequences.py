@@ -43,3 +43,8 @@ class Note(NamedTuple):
 class Tokenized(NamedTuple):
     sequences: list[Tokens]
     notes: list[Note]
+
+    @staticmethod
+    def of(cut: Sequence[tuple[Tokens, bool]]) -> "Tokenized":
+        """From one sequence a row, and whether it was truncated."""
+        return Tokenized([sequence for sequence, _ in cut], [Note(truncated) for _, truncated in cut])

@@ -31,14 +31,14 @@ class Frame:
         self.lead = self.size - len(self._parts[-1])
         """How many special tokens come before the last text."""
 
-    def around(self, *texts: list[int], prompt: int = 0) -> Tokens:
+    def around(self, *texts: list[int]) -> Tokens:
         ids, second = self._parts[0].copy(), None
         for place, (text, after) in enumerate(zip(texts, self._parts[1:], strict=True)):
             if place == self._typed_part:
                 second = len(ids)
             ids += text
             ids += after
-        return Tokens(ids, len(ids) if second is None else second, prompt)
+        return Tokens(ids, len(ids) if second is None else second)
 
 
 class Tokenizer:
@@ -57,27 +57,35 @@ class Tokenizer:
     def kept(self, length: int, room: int) -> slice:
         return slice(max(0, length - room), None) if self._cut_left else slice(room)
 
-    def cut(self, texts: Sequence[str]) -> list[tuple[list[int], bool]]:
-        """Each text's ids, as many as fit, and whether there were more. What cannot fit is not even tokenized."""
-        room = self._max_tokens - self.single.size
-        enough = room * _CHARACTERS_A_TOKEN
+    def _enough_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's ids, or at least more of them than fit. What cannot fit is not even tokenized."""
+        enough = self._max_tokens * _CHARACTERS_A_TOKEN
         heads = [text if len(text) <= enough or self._cut_left else _to_a_space(text, enough) for text in texts]
-        found = []
-        for text, head, ids in zip(texts, heads, self.ids(heads), strict=True):
-            if len(head) < len(text) and len(ids) <= room:
-                (ids,) = self.ids([text])
-            found.append((ids[self.kept(len(ids), room)], len(ids) > room))
-        return found
+        return [
+            self.ids([text])[0] if len(head) < len(text) and len(ids) <= self._max_tokens else ids
+            for text, head, ids in zip(texts, heads, self.ids(heads), strict=True)
+        ]
 
-    def cut_pair(self, first: list[int], second: list[int]) -> tuple[Tokens, bool]:
+    def cut(self, texts: Sequence[str]) -> list[tuple[Tokens, bool]]:
+        """Each text's sequence, and whether some of the text is left out of it."""
+        room = self._max_tokens - self.single.size
+        return [
+            (self.single.around(ids[self.kept(len(ids), room)]), len(ids) > room) for ids in self._enough_ids(texts)
+        ]
+
+    def cut_pairs(self, firsts: Sequence[str], seconds: Sequence[str]) -> list[tuple[Tokens, bool]]:
         """The `longest_first` strategy: the shorter text keeps up to half of the room, and the longer the rest."""
-        room = self._max_tokens - self.pair.size
-        shorter = min(len(first), len(second), room // 2)
-        rooms = (room - shorter, shorter) if len(first) > len(second) else (shorter, room - shorter)
-        truncated = len(first) + len(second) > room
-        if truncated:
-            first, second = first[self.kept(len(first), rooms[0])], second[self.kept(len(second), rooms[1])]
-        return self.pair.around(first, second), truncated
+        room, distinct = self._max_tokens - self.pair.size, list(dict.fromkeys([*firsts, *seconds]))
+        ids, found = dict(zip(distinct, self._enough_ids(distinct), strict=True)), []
+        for texts in zip(firsts, seconds, strict=True):
+            first, second = (ids[text] for text in texts)
+            if min(len(first), len(second)) > self._max_tokens:
+                first, second = self.ids(texts)  # Only the whole texts say which is the longer.
+            shorter, truncated = min(len(first), len(second), room // 2), len(first) + len(second) > room
+            rooms = (room - shorter, shorter) if len(first) > len(second) else (shorter, room - shorter)
+            parts = (part[self.kept(len(part), most)] for part, most in zip((first, second), rooms, strict=True))
+            found.append((self.pair.around(*parts), truncated))
+        return found
 
     def windows(self, ids: list[int], question: list[int] | None = None) -> tuple[list[Tokens], list[Window]]:
         """Overlapping sequences that cover all of `ids`, each after the question if there is one."""

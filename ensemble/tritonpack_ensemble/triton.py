@@ -5,13 +5,14 @@ import os
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import triton_python_backend_utils as pb_utils
 
-from tritonpack_ensemble import wire
+from tritonpack_ensemble import metrics, wire
 from tritonpack_ensemble.backlog import Job
 from tritonpack_ensemble.errors import LoadError, Refusal
 from tritonpack_ensemble.logline import FAILURE, NEWS
@@ -19,16 +20,10 @@ from tritonpack_ensemble.manifest import Version
 from tritonpack_ensemble.sequences import Floats, Tensors
 from tritonpack_ensemble.tasks import open_task
 from tritonpack_ensemble.tasks.base import read_columns
+from tritonpack_ensemble.tuning import P99_VARIABLE, Tuning
 
-_COUNTERS = {
-    "requests": "Requests that reached an engine",
-    "queue_seconds": "Time from a request's tokenizing to its first batch",
-    "sequences": "Sequences computed",
-    "tokens": "Tokens computed, without padding",
-    "slots": "Tokens computed, with padding",
-    "compute_seconds": "Time in the engines",
-    "batches": "Runs of an engine",
-}
+_SENDERS = 4
+"""Sending an answer waits on the server process, which an engine thread has no time for."""
 
 
 def _say(message: str) -> None:
@@ -39,37 +34,18 @@ def _answer(tensors: Tensors) -> Any:
     return pb_utils.InferenceResponse([pb_utils.Tensor(name, tensor) for name, tensor in tensors.items()])
 
 
-def _failure(error: Exception) -> Any:
-    if isinstance(error, Refusal):
-        return pb_utils.InferenceResponse(
-            error=pb_utils.TritonError(str(error), getattr(pb_utils.TritonError, error.code))
-        )
-    # The error's own message might quote the request.
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    message = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
-    _say(f"A request failed with {message}")
-    return pb_utils.InferenceResponse(error=pb_utils.TritonError(message, pb_utils.TritonError.INTERNAL))
-
-
 def _inputs(request: Any) -> Tensors:
     return {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
 
 
-def _each(requests: list[Any], answer: Callable[[Tensors], Tensors]) -> list[Any]:
-    responses = []
-    for request in requests:
-        try:
-            responses.append(_answer(answer(_inputs(request))))
-        except Exception as error:  # Only this request fails.
-            responses.append(_failure(error))
-    return responses
-
-
 class _Step:
+    series: tuple[metrics.Series, ...] = ()
+
     def initialize(self, args: dict[str, str]) -> None:
         os.environ["TOKENIZERS_PARALLELISM"] = "false"  # The CPUs belong to the engines.
-        stated = {key: value["string_value"] for key, value in json.loads(args["model_config"])["parameters"].items()}
-        self.version = Version(Path(args["model_repository"]).parent, stated["model"], int(stated["version"]))
+        parameters = json.loads(args["model_config"])["parameters"]
+        self.stated = {key: value["string_value"] for key, value in parameters.items()}
+        self.version = Version(Path(args["model_repository"]).parent, self.stated["model"], int(self.stated["version"]))
         try:
             self.manifest = self.version.manifest()
             self.task = open_task(self.version, self.manifest)
@@ -77,62 +53,111 @@ class _Step:
         except LoadError as error:
             pb_utils.Logger.log_error(FAILURE + str(error))
             raise
+        self._families: dict[str, Any] = {}
+        self.tally = metrics.Tally([*self.series, *metrics.REFUSALS.values()], self._declare)
 
     def start(self) -> None:
         pass
 
+    def _declare(self, series: metrics.Series) -> Callable[[float], None]:
+        if series.name not in self._families:
+            self._families[series.name] = pb_utils.MetricFamily(
+                series.name, series.meaning, pb_utils.MetricFamily.COUNTER
+            )
+        labels = {"model": self.version.name, "version": str(self.version.number), **dict(series.labels)}
+        return self._families[series.name].Metric(labels).increment
+
+    def failure(self, error: Exception) -> Any:
+        if isinstance(error, Refusal):
+            message, code, reason = str(error), error.code, error.reason
+        else:
+            # The error's own message might quote the request.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            message = f"A request failed with {type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
+            code, reason = "INTERNAL", "failed"
+            _say(message)
+        self.tally.add({metrics.REFUSALS[reason]: 1})
+        return pb_utils.InferenceResponse(error=pb_utils.TritonError(message, getattr(pb_utils.TritonError, code)))
+
+    def each(self, requests: list[Any], answer: Callable[[Tensors], Tensors]) -> list[Any]:
+        responses = []
+        for request in requests:
+            try:
+                responses.append(_answer(answer(_inputs(request))))
+            except Exception as error:  # Only this request fails.
+                responses.append(self.failure(error))
+        return responses
+
+    def finalize(self) -> None:
+        self.tally.close()
+
 
 class Tokenize(_Step):
+    series = (metrics.TRUNCATIONS,)
+
     def start(self) -> None:
         self.task.tokenize(self.manifest.probes)
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        return _each(requests, partial(self._tokenize, time.monotonic()))
+        return self.each(requests, partial(self._tokenize, time.monotonic()))
 
     def _tokenize(self, arrival: float, inputs: Tensors) -> Tensors:
         sequences, notes = self.task.tokenize(read_columns(inputs, self.manifest.limits))
-        return {wire.TOKENS: wire.pack_order(wire.Order(sequences, arrival)), wire.NOTES: wire.pack_notes(notes)}
+        if truncated := sum(note.truncated for note in notes):
+            self.tally.add({metrics.TRUNCATIONS: truncated})
+        return {wire.TOKENS: wire.pack_tokens(sequences, arrival), wire.NOTES: wire.pack_notes(notes, arrival)}
 
 
 class Encode(_Step):
+    series = metrics.OF_A_BATCH
+
     def start(self) -> None:
         from tritonpack_ensemble.pipeline import start_scheduler  # The other steps need no ONNX Runtime.
 
-        labels = {"model": self.version.name, "version": str(self.version.number)}
-        self._families = [
-            pb_utils.MetricFamily(f"tritonpack_{name}_total", meaning, pb_utils.MetricFamily.COUNTER)
-            for name, meaning in _COUNTERS.items()
-        ]
-        self._counters = [family.Metric(labels) for family in self._families]
-        self._scheduler = start_scheduler(self.version, self.manifest, _say, self._count)
+        sla = {"p99_ms": os.environ[P99_VARIABLE]} if P99_VARIABLE in os.environ else {}
+        tuning = Tuning.model_validate(json.loads(self.stated["tuning"]) | sla)
+        self._senders = ThreadPoolExecutor(_SENDERS, "sender")
+        self._scheduler = start_scheduler(self.version, self.manifest, _say, tuning, self._count)
         _say(f"{self.version.model} runs in {self._scheduler.engine.candidate}")
 
     def _count(self, batch: tuple[float, ...]) -> None:
-        for counter, amount in zip(self._counters, (*batch, 1), strict=True):
-            counter.increment(amount)
+        self.tally.add(dict(zip(metrics.OF_A_BATCH, (*batch, 1), strict=True)))
 
-    def execute(self, requests: list[Any]) -> None:
-        jobs = []
-        for request in requests:
+    def execute(self, requests: list[Any]) -> list[Any]:
+        """Only refusals are answered here, which is the cheap way. The others' senders answer later."""
+        return list(map(self._admit, requests))
+
+    def _admit(self, request: Any) -> Any:
+        try:
+            sequences, arrival = wire.unpack_tokens(_inputs(request)[wire.TOKENS], self.manifest)
+            deadline = arrival + request.timeout() / 1e6 if request.timeout() else None
             reply = partial(self._reply, request.get_response_sender())
-            try:
-                order = wire.unpack_order(_inputs(request)[wire.TOKENS], self.manifest)
-            except Refusal as error:
-                reply(error)
-                continue
-            deadline = order.arrival + request.timeout() / 1e6 if request.timeout() else None
-            jobs.append(Job(order.sequences, reply, order.arrival, deadline))
-        self._scheduler.admit(jobs)
+            self._scheduler.admit(Job(sequences, reply, arrival, deadline, wire.is_bulk(request.parameters())))
+        except Exception as error:  # Only this request fails.
+            return self.failure(error)
+        return None
 
-    @staticmethod
-    def _reply(sender: Any, outcome: Floats | Exception) -> None:
-        response = _failure(outcome) if isinstance(outcome, Exception) else _answer({wire.STATES: outcome[None]})
+    def _reply(self, sender: Any, outcome: Floats | Exception) -> None:
+        self._senders.submit(self._send, sender, outcome)
+
+    def _send(self, sender: Any, outcome: Floats | Exception) -> None:
+        response = self.failure(outcome) if isinstance(outcome, Exception) else _answer({wire.STATES: outcome[None]})
         sender.send(response, flags=pb_utils.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
 
     def finalize(self) -> None:
         self._scheduler.close()
+        self._senders.shutdown()
+        super().finalize()
 
 
 class Decode(_Step):
+    series = metrics.LATENCY
+
     def execute(self, requests: list[Any]) -> list[Any]:
-        return _each(requests, lambda ins: self.task.decode(ins[wire.STATES][0], wire.unpack_notes(ins[wire.NOTES])))
+        return self.each(requests, self._decode)
+
+    def _decode(self, inputs: Tensors) -> Tensors:
+        notes, arrival = wire.unpack_notes(inputs[wire.NOTES])
+        answer = self.task.decode(inputs[wire.STATES][0], notes)
+        self.tally.add(metrics.latency(time.monotonic() - arrival))
+        return answer

@@ -1,9 +1,12 @@
-"""A request between Triton steps, as flat tensors: each tensor that crosses a process costs time."""
+"""A request between Triton steps, as flat tensors: each tensor that crosses a process costs time.
+
+Each carries the request's arrival, on the monotonic clock that a host's processes share.
+"""
 
 import json
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,21 +16,16 @@ from tritonpack_ensemble.manifest import Manifest
 from tritonpack_ensemble.sequences import Note, Tokens, Window
 
 TOKENS, NOTES, STATES = "tokens", "notes", "states"
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
-class Order(NamedTuple):
-    sequences: Sequence[Tokens]
-    arrival: float
-    """On the monotonic clock, which a host's processes share."""
-
-
-def pack_order(order: Order) -> NDArray[np.int64]:
+def pack_tokens(sequences: Sequence[Tokens], arrival: float) -> NDArray[np.int64]:
     """[1, n]: the arrival in microseconds, then for each sequence its length, `second`, `prompt` and ids."""
-    parts = chain.from_iterable(((len(each.ids), each.second, each.prompt), each.ids) for each in order.sequences)
-    return np.array([[int(order.arrival * 1e6), *chain.from_iterable(parts)]], np.int64)
+    parts = chain.from_iterable(((len(each.ids), each.second, each.prompt), each.ids) for each in sequences)
+    return np.array([[int(arrival * 1e6), *chain.from_iterable(parts)]], np.int64)
 
 
-def unpack_order(tensor: NDArray[np.int64], manifest: Manifest) -> Order:
+def unpack_tokens(tensor: NDArray[np.int64], manifest: Manifest) -> tuple[list[Tokens], float]:
     """Anyone can call a step, and a bad sequence would fail the batch that it shares, so each is checked."""
     flat, sequences, start = tensor.ravel().tolist(), [], 1
     while start + 3 < len(flat):
@@ -40,13 +38,18 @@ def unpack_order(tensor: NDArray[np.int64], manifest: Manifest) -> Order:
         start += 3 + length
     if start != len(flat) or not sequences:
         raise InvalidInput("These tokens are not from this model's tokenize step. Call the model by its own name.")
-    return Order(sequences, flat[0] / 1e6)
+    return sequences, flat[0] / 1e6
 
 
-def pack_notes(notes: Sequence[Note]) -> NDArray[np.uint8]:
-    return np.frombuffer(json.dumps(notes, separators=(",", ":")).encode(), np.uint8)[None]
+def pack_notes(notes: Sequence[Note], arrival: float) -> NDArray[np.uint8]:
+    return np.frombuffer(_ENCODER.encode([notes, arrival]).encode(), np.uint8)[None]
 
 
-def unpack_notes(tensor: NDArray[Any]) -> list[Note]:
-    rows = json.loads(tensor.tobytes())
-    return [Note(cut, text, spans, words, [Window(*w) for w in windows]) for cut, text, spans, words, windows in rows]
+def unpack_notes(tensor: NDArray[Any]) -> tuple[list[Note], float]:
+    rows, arrival = json.loads(tensor.tobytes().decode())
+    return [Note(cut, text, spans, words, [Window(*w) for w in ws]) for cut, text, spans, words, ws in rows], arrival
+
+
+def is_bulk(parameters: str) -> bool:
+    """Triton keeps a request's `priority` from Python models, so bulk work says so in a parameter of its own."""
+    return "bulk" in parameters and json.loads(parameters).get("bulk") is True

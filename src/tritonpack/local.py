@@ -11,7 +11,7 @@ from tritonpack.repository.layout import find
 from tritonpack_client import BadInput, ClientError, Model, UnknownModel
 from tritonpack_client.calls import Call
 from tritonpack_client.tasks import TASKS, A, Description
-from tritonpack_ensemble.errors import InvalidInput, LoadError, Unavailable
+from tritonpack_ensemble.errors import InvalidInput, LoadError, Overloaded
 from tritonpack_ensemble.manifest import Manifest, Version
 from tritonpack_ensemble.pipeline import Pipeline, start_scheduler
 from tritonpack_ensemble.scheduler import Scheduler
@@ -61,7 +61,7 @@ class LocalModel(Model):
                 answers += call.task.split(outputs())
         except InvalidInput as error:
             raise BadInput(str(error)) from None
-        except Unavailable:
+        except Overloaded:
             raise ClientError(f"{self._name} was closed. Load it again.") from None
         return answers
 

@@ -23,11 +23,14 @@ class Output(NamedTuple):
 
 
 TRUNCATED = Output("truncated", "BOOL")
+FOR_CUT_TEXTS = Limits(request_bytes=32_000_000)
+"""Where only the start of a long text is tokenized, the rest costs next to nothing."""
 
 
 class Task(ABC):
     required: ClassVar[tuple[str, ...]] = ("text",)
     optional: ClassVar[tuple[str, ...]] = ()
+    limits: ClassVar[Limits] = Limits()
 
     def __init__(self, version: Version, manifest: Manifest) -> None:
         self.version, self.manifest, self.behaviour = version, manifest, manifest.behaviour

@@ -3,31 +3,34 @@
 from collections.abc import Sequence
 
 from tritonpack_ensemble.sequences import Columns, Floats, Note, Tensors, Tokenized
-from tritonpack_ensemble.tasks.base import ACTIVATIONS, TRUNCATED, Output, Task, text_column, truncated_column
+from tritonpack_ensemble.tasks.base import (
+    ACTIVATIONS,
+    FOR_CUT_TEXTS,
+    TRUNCATED,
+    Output,
+    Task,
+    text_column,
+    truncated_column,
+)
 
 
 class Classify(Task):
     optional = ("text_pair",)
+    limits = FOR_CUT_TEXTS
 
     def outputs(self) -> tuple[Output, ...]:
         scores = Output("scores", "FP32", (len(self.behaviour.labels),))
         return Output("label", "STRING"), Output("score", "FP32"), scores, TRUNCATED
 
     def tokenize(self, columns: Columns) -> Tokenized:
-        texts, tokenizer = columns["text"], self.tokenizer
+        texts, pairs = columns["text"], columns.get("text_pair", ())
+        cut = self.tokenizer.cut(texts)
         # An empty second text is no second text, as in transformers' pipeline.
-        pairs = columns.get("text_pair") or [""] * len(texts)
-        singles = iter(tokenizer.cut([text for text, pair in zip(texts, pairs, strict=True) if not pair]))
-        tokenized = Tokenized([], [])
-        for text, pair in zip(texts, pairs, strict=True):
-            if pair:
-                sequence, truncated = tokenizer.cut_pair(*tokenizer.ids([text, pair]))
-            else:
-                ids, truncated = next(singles)
-                sequence = tokenizer.single.around(ids)
-            tokenized.sequences.append(sequence)
-            tokenized.notes.append(Note(truncated))
-        return tokenized
+        if paired := [row for row, pair in enumerate(pairs) if pair]:
+            both = self.tokenizer.cut_pairs([texts[row] for row in paired], [pairs[row] for row in paired])
+            for row, sequence in zip(paired, both, strict=True):
+                cut[row] = sequence
+        return Tokenized.of(cut)
 
     def decode(self, states: Floats, notes: Sequence[Note]) -> Tensors:
         scores = ACTIVATIONS[self.behaviour.activation](states)

@@ -8,11 +8,12 @@ import numpy as np
 from tritonpack_ensemble.errors import InvalidInput
 from tritonpack_ensemble.manifest import DENSE
 from tritonpack_ensemble.sequences import Columns, Floats, Note, Tensors, Tokenized
-from tritonpack_ensemble.tasks.base import ACTIVATIONS, TRUNCATED, Output, Task, truncated_column
+from tritonpack_ensemble.tasks.base import ACTIVATIONS, FOR_CUT_TEXTS, TRUNCATED, Output, Task, truncated_column
 
 
 class Embed(Task):
     optional = ("prompt_name",)
+    limits = FOR_CUT_TEXTS
 
     def outputs(self) -> tuple[Output, ...]:
         return Output("embedding", "FP32", (-1,)), TRUNCATED
@@ -20,11 +21,11 @@ class Embed(Task):
     def tokenize(self, columns: Columns) -> Tokenized:
         texts = columns["text"]
         prompts = [self._prompt(name) for name in columns.get("prompt_name") or [""] * len(texts)]
-        unpooled = {prompt: self._unpooled(prompt) for prompt in set(prompts)}
         cut = self.tokenizer.cut([prompt + text for prompt, text in zip(prompts, texts, strict=True)])
-        frame = self.tokenizer.single
-        sequences = [frame.around(ids, prompt=unpooled[prompt]) for prompt, (ids, _) in zip(prompts, cut, strict=True)]
-        return Tokenized(sequences, [Note(truncated) for _, truncated in cut])
+        if not self.behaviour.pool_prompt:
+            unpooled = {prompt: self._unpooled(prompt) for prompt in set(prompts)}
+            cut = [(each._replace(prompt=unpooled[p]), lost) for p, (each, lost) in zip(prompts, cut, strict=True)]
+        return Tokenized.of(cut)
 
     def _prompt(self, name: str) -> str:
         if not name:
@@ -34,9 +35,7 @@ class Embed(Task):
         return self.behaviour.prompts[name]
 
     def _unpooled(self, prompt: str) -> int:
-        if self.behaviour.pool_prompt or not prompt:
-            return 0
-        return self.tokenizer.single.lead + len(self.tokenizer.ids([prompt])[0])
+        return self.tokenizer.single.lead + len(self.tokenizer.ids([prompt])[0]) if prompt else 0
 
     @cached_property
     def _dense(self) -> dict[str, Floats]:

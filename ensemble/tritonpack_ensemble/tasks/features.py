@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tritonpack_ensemble.manifest import Limits
 from tritonpack_ensemble.sequences import Columns, Floats, Note, Tensors, Tokenized
 from tritonpack_ensemble.tasks.base import TRUNCATED, Output, Task, column, truncated_column
 
 
 class Features(Task):
+    limits = Limits(rows=256)  # Every row is padded to the longest, with a vector for each token.
+
     def outputs(self) -> tuple[Output, ...]:
         states, offsets = Output("hidden_states", "FP32", (-1, -1)), Output("offsets", "INT32", (-1, 2))
         return states, offsets, Output("length", "INT32"), TRUNCATED

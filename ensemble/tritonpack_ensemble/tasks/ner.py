@@ -26,18 +26,20 @@ class Ner(Task):
     def _word_starts(self, text: str, encoding: Encoding) -> list[int]:
         """transformers' rule: a word piece is known by its mark, and other tokens by the lack of a space before."""
         marked, unknown = self._vocabulary_facts
+        tokens = zip(encoding.ids, encoding.tokens, encoding.offsets, strict=True)
         return [
             place
-            for place, (token, (start, end)) in enumerate(zip(encoding.tokens, encoding.offsets, strict=True))
+            for place, (number, token, (start, end)) in enumerate(tokens)
             if not place
-            or token == unknown
+            or number == unknown
             or (len(token) == end - start if marked else not start or " " in text[start - 1 : start + 1])
         ]
 
     @cached_property
-    def _vocabulary_facts(self) -> tuple[bool, str]:
-        model = self.tokenizer.backend.model
-        return bool(getattr(model, "continuing_subword_prefix", None)), getattr(model, "unk_token", None) or "<unk>"
+    def _vocabulary_facts(self) -> tuple[bool, int | None]:
+        backend = self.tokenizer.backend
+        unknown = backend.token_to_id(getattr(backend.model, "unk_token", None) or "<unk>")
+        return bool(getattr(backend.model, "continuing_subword_prefix", None)), unknown
 
     @cached_property
     def _tags(self) -> list[tuple[bool, str]]:

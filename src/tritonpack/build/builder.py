@@ -33,6 +33,7 @@ from tritonpack_ensemble.manifest import (
     digest,
 )
 from tritonpack_ensemble.providers import describe_host
+from tritonpack_ensemble.tasks import TASKS as SERVED_TASKS
 from tritonpack_ensemble.tasks import open_task
 from tritonpack_ensemble.tasks.base import Task
 
@@ -101,7 +102,8 @@ def _prove(
     say(f"Writing the graph: {behaviour.task}, up to {behaviour.max_tokens} tokens, {route.description}")
     _write_files(draft, checkpoint)
     builtin = builtin_samples(TASKS[behaviour.task])
-    manifest = Manifest(source=checkpoint.files.source, behaviour=behaviour, signature=route.signature)
+    limits = SERVED_TASKS[behaviour.task].limits
+    manifest = Manifest(source=checkpoint.files.source, behaviour=behaviour, signature=route.signature, limits=limits)
     task = open_task(draft, manifest)
     if holdout.own:
         _check_rows(task, [*holdout.gate, *(holdout.calibration or [])])

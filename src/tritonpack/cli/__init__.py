@@ -10,6 +10,7 @@ from tritonpack.cli.build import build
 from tritonpack.cli.infer import infer
 from tritonpack.cli.loadtest import loadtest
 from tritonpack.cli.serve import serve
+from tritonpack.cli.tune import tune
 from tritonpack.errors import TritonpackError
 
 app = typer.Typer(
@@ -19,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (build, serve, infer, loadtest):
+for command in (build, serve, infer, loadtest, tune):
     app.command()(command)
 
 

@@ -27,6 +27,9 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME", help="NAME or NAME_v3. Default: each live version, and the one before it."),
     ] = None,
+    p99_ms: Annotated[
+        float | None, typer.Option(min=1, metavar="N", help="Refuse what would wait past this SLA. Default: as tuned.")
+    ] = None,
     drain_seconds: Annotated[float, typer.Option(min=0, help="How long a stop waits for work in flight.")] = 60,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Triton's own log.")] = False,
 ) -> None:
@@ -40,7 +43,7 @@ def serve(
     say = partial(print, flush=True)
     ports = Ports(http_port, grpc_port, metrics_port, health_port)
     key = os.environ.get(KEY_VARIABLE)
-    server = Server(Settings(repository, ports, host, model or (), key, drain_seconds, verbose), say)
+    server = Server(Settings(repository, ports, host, model or (), key, p99_ms, drain_seconds, verbose), say)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected.
             signal.signal(number, lambda *_: server.stop.set())

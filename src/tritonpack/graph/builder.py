@@ -35,7 +35,7 @@ class WeightFile:
                 offset = file.tell()
                 file.write(tensor.tobytes())
             self._stored[name] = ir.ExternalTensor(
-                self.path.name, offset, tensor.nbytes, tensor.dtype, shape=ir.Shape(tensor.shape), name=name
+                self.path.name, offset, tensor.nbytes, tensor.dtype, shape=ir.Shape(tensor.numpy().shape), name=name
             )
         return self._stored[name]
 

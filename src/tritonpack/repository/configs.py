@@ -9,14 +9,14 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as pb
 
 from tritonpack.repository.layout import CONFIG
+from tritonpack_client.client import BULK_PRIORITY
 from tritonpack_ensemble.manifest import STEPS, Manifest, Step, Version
 from tritonpack_ensemble.tasks import open_task
+from tritonpack_ensemble.tuning import Tuning
 from tritonpack_ensemble.wire import NOTES, STATES, TOKENS
 
 HEADER = "# Written by tritonpack.\n"
 _BETWEEN_STEPS = {TOKENS: ("INT64", [-1]), NOTES: ("UINT8", [-1]), STATES: ("FP32", [-1, -1])}
-_TRITON_QUEUE = 8192
-"""Requests that may wait for the tokenizer. Beyond it Triton itself answers 503."""
 
 
 class Configs:
@@ -33,9 +33,9 @@ class Configs:
         }
         self._flow = {step: [{name: tensors[name] for name in side} for side in sides] for step, sides in flow.items()}
 
-    def write_version(self, repository: Path) -> None:
+    def write_version(self, repository: Path, tuning: Tuning) -> None:
         for step in STEPS:
-            folder = _write(repository, self._step(step), 1)
+            folder = _write(repository, self._step(step, tuning), 1)
             shim = f"from tritonpack_ensemble.triton import {step.title()} as TritonPythonModel  # noqa: F401\n"
             (folder / "model.py").write_text(shim)
         self.write_ensemble(repository, self._version.model, 1)
@@ -56,16 +56,22 @@ class Configs:
         # Triton needs the version's folder, and git and object stores drop an empty one.
         (_write(repository, config, number) / ".keep").touch()
 
-    def _step(self, step: Step) -> Any:
+    def _step(self, step: Step, tuning: Tuning) -> Any:
         stated = {"model": self._version.name, "version": str(self._version.number)}
+        if step == "encode":
+            stated["tuning"] = tuning.model_dump_json(exclude_defaults=True)
         inputs, outputs = self._flow[step]
         config = self._model(self._version.step(step), inputs, outputs, stated)
         config.backend = "python"
         config.instance_group.add(kind=pb.ModelInstanceGroup.KIND_CPU, count=1)
         # With no delay, a batch is whatever came while the step was busy, and an idle server adds no wait.
-        config.dynamic_batching.SetInParent()
+        batching = config.dynamic_batching
+        batching.priority_levels, batching.default_priority_level = BULK_PRIORITY, 1
         if step == "tokenize":
-            config.dynamic_batching.default_queue_policy.max_queue_size = _TRITON_QUEUE
+            batching.default_queue_policy.max_queue_size = self._manifest.limits.queue_requests
+        elif step == "encode":
+            batching.max_queue_delay_microseconds = tuning.queue_delay_microseconds
+            batching.preferred_batch_size.extend(tuning.preferred_batch_sizes)
         for tensor in config.input:
             tensor.allow_ragged_batch = True
         return config
@@ -79,6 +85,12 @@ class Configs:
         for key, value in stated.items():
             config.parameters[key].string_value = value
         return config
+
+
+def read_tuning(version: Version) -> Tuning:
+    """It lies in encode's config with the batcher's own settings, so that replacing one file changes them all."""
+    text = (version.folder("encode").parent / CONFIG).read_text(encoding="utf-8")
+    return Tuning.model_validate_json(text_format.Parse(text, pb.ModelConfig()).parameters["tuning"].string_value)
 
 
 def _write(repository: Path, config: Any, number: int) -> Path:

@@ -10,6 +10,7 @@ from tritonpack.repository.configs import HEADER, Configs
 from tritonpack.repository.layout import CONFIG, check_name, versions
 from tritonpack.scratch import locked, scratch
 from tritonpack_ensemble.manifest import STEPS, Manifest, Version
+from tritonpack_ensemble.tuning import Tuning
 
 
 def check_destination(repository: Path, name: str) -> None:
@@ -40,7 +41,7 @@ def publish(draft: Version, manifest: Manifest, repository: Path) -> Version:
             for step in STEPS:
                 shutil.move(draft.folder(step).parent, staging / version.step(step))
             configs = Configs(version, manifest)
-            configs.write_version(staging)
+            configs.write_version(staging, Tuning())
             configs.write_ensemble(staging, version.name, version.number)
             for path in staging.rglob("*"):
                 _flush(path)
@@ -48,6 +49,15 @@ def publish(draft: Version, manifest: Manifest, repository: Path) -> Version:
             _flush(repository)
         undo.pop_all()
     return version
+
+
+def store_tuning(version: Version, tuning: Tuning) -> None:
+    config = Path(version.step("encode"), CONFIG)
+    repository = version.repository.resolve()
+    with locked(repository), scratch(repository) as staging:
+        Configs(version, version.manifest()).write_version(staging, tuning)
+        _flush(staging / config)
+        (staging / config).replace(repository / config)
 
 
 def _move_in(staging: Path, version: Version) -> None:

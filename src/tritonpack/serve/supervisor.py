@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-import psutil
-
 from tritonpack.errors import ServerFailed, StartError
 from tritonpack.repository.layout import find, models
 from tritonpack.scratch import scratch
@@ -20,13 +18,13 @@ from tritonpack.serve.control import Control
 from tritonpack.serve.health import health_port
 from tritonpack.serve.ports import Ports, resolve, settle
 from tritonpack.serve.process import TritonProcess
-from tritonpack_client import Client, ClientError
-from tritonpack_client.calls import Call
+from tritonpack.serve.watchdog import Watchdog
 from tritonpack_client.endpoint import KEY_VARIABLE
 from tritonpack_ensemble.cores import CORES_VARIABLE
 from tritonpack_ensemble.errors import LoadError
 from tritonpack_ensemble.host import usable_cpus
 from tritonpack_ensemble.manifest import Version
+from tritonpack_ensemble.tuning import P99_VARIABLE
 
 _POLL_SECONDS, _WATCH_SECONDS, _EXIT_SECONDS = 0.03, 0.25, 3
 
@@ -39,8 +37,11 @@ class Settings:
     names: Sequence[str] = ()
     """By default, every model's live version and the one before it."""
     key: str | None = field(default=None, repr=False)
+    p99_ms: float | None = None
     drain_seconds: float = 60
     verbose: bool = False
+    pulse: float = 10
+    """Seconds between probes, and how long each may take."""
 
 
 def _served(repository: Path, names: Sequence[str]) -> dict[str, Version]:
@@ -64,7 +65,7 @@ class Server:
             raise StartError(f"{KEY_VARIABLE} may hold letters, digits and .~+/=-_ only. Try `openssl rand -hex 32`.")
         self.models = _served(settings.repository, settings.names)
         try:
-            self._probes = {name: version.manifest().probes for name, version in self.models.items()}
+            self._probes = {version.model: version.manifest().probes for version in self.models.values()}
         except LoadError as error:
             raise StartError(str(error)) from None
         self.host = "127.0.0.1" if self._address.is_unspecified else str(self._address)
@@ -85,8 +86,10 @@ class Server:
                 if not self.triton.running():
                     self.triton.close()
                     raise StartError(self.triton.cause())
-            self._workers = self.triton.workers()
-            self._probe()
+            self._watchdog = Watchdog(
+                self.triton, self.http_url, self._settings.key, self._probes, self._settings.pulse
+            )
+            self._watchdog.prove(self.models)
             self._ready.set()
             self._stack = stack.pop_all()
         return self
@@ -116,39 +119,23 @@ class Server:
             "OPENBLAS_NUM_THREADS": "1",
             "PYTHONUTF8": "1",
         }
+        if self._settings.p99_ms:
+            environment[P99_VARIABLE] = str(self._settings.p99_ms)
         return TritonProcess(command, environment, self._say, self._settings.verbose)
 
-    def _probe(self) -> None:
-        """Each engine has checked its own answers by now. This takes them through every step, as a client does."""
-        for name, probes in self._probes.items():
-            try:
-                with Client(name, self.http_url, key=self._settings.key) as client:
-                    client.run(Call(client.describe().task, probes))
-            except ClientError as error:
-                raise StartError(f"{name} loaded, and does not answer its probes. {error}") from None
-
-    def _broken(self) -> bool:
-        # Triton stays ready after a worker has died, while every request fails.
-        return not self.triton.running() or not all(map(_alive, self._workers))
-
     def watch(self) -> None:
-        while not self.stop.wait(_WATCH_SECONDS):
-            if self._broken():
-                raise ServerFailed("Triton or one of its workers died, perhaps for want of memory. Start it again.")
+        """Returns when `stop` is set, and raises if the server breaks first."""
+        with self._watchdog.probing(self._ready):
+            while not self.stop.wait(_WATCH_SECONDS):
+                if fault := self._watchdog.fault():
+                    raise ServerFailed(f"{fault}, so the server was stopped. Start it again.")
 
     def __exit__(self, *_: object) -> None:
         self._ready.clear()
         with self._stack:
-            if not self._broken():
+            if not self._watchdog.fault():
                 self._control.unload(self.models)
                 deadline = time.monotonic() + self._settings.drain_seconds
-                while self._control.unloading() and time.monotonic() < deadline and not self._broken():
+                while self._control.unloading() and time.monotonic() < deadline and not self._watchdog.fault():
                     time.sleep(_POLL_SECONDS)
                 self.triton.close(_EXIT_SECONDS)
-
-
-def _alive(worker: psutil.Process) -> bool:
-    try:
-        return worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

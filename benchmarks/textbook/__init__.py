@@ -1,0 +1,1 @@
+"""The usual way to serve a classifier on Triton, as the baseline."""

@@ -1,0 +1,43 @@
+"""The texts that benchmarks run on: short, long, and nine short to one long."""
+
+import argparse
+import json
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+from tritonpack_client.samples import Sample, read_samples
+from tritonpack_client.tasks import TASKS
+
+DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    found = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    found.add_argument("--data", type=Data, required=True, help="a folder with the files in docs/performance.md")
+    found.add_argument("--work", type=Path, default=Path("build/bench"), help="where models are built and kept")
+    return found
+
+
+@dataclass(frozen=True)
+class Data:
+    folder: str
+
+    def path(self, name: str) -> Path:
+        return Path(self.folder, f"{name}.jsonl")
+
+    def rows(self, name: str) -> list[dict]:
+        """Shuffled, since neighbours in these files are alike."""
+        rows = [json.loads(line) for line in self.path(name).read_text(encoding="utf-8").splitlines() if line]
+        random.Random(1).shuffle(rows)
+        return rows
+
+    def texts(self, name: str) -> list[str]:
+        return [row["text"] for row in self.rows(name)]
+
+    def samples(self, name: str) -> list[Sample]:
+        return read_samples(self.path(name), TASKS["classify"])
+
+    def mixed(self) -> list[Sample]:
+        short = self.samples("tickets")
+        return short + self.samples("reviews")[: len(short) // 9]

@@ -1,0 +1,1 @@
+from tritonpack_ensemble.triton import Encode as TritonPythonModel  # noqa: F401

@@ -1,0 +1,1 @@
+from tritonpack_ensemble.triton import Tokenize as TritonPythonModel  # noqa: F401

@@ -1,0 +1,37 @@
+"""What `make run` shows: serve a model, call it over HTTP and gRPC, load-test it, and stop."""
+
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tritonpack.errors import TritonpackError
+from tritonpack.serve.supervisor import Server, Settings
+
+TEXTS = ["A warm, funny and well-made film.", "It broke after two days.", "It is not bad, just long."]
+
+
+def tritonpack(*arguments: str) -> int:
+    print(f"\n$ tritonpack {shlex.join(arguments)}", flush=True)
+    return subprocess.run([sys.executable, "-m", "tritonpack", *arguments], check=False).returncode
+
+
+def tour(name: str, repository: str) -> int:
+    print("\nStarting Triton", flush=True)
+    with Server(Settings(Path(repository), names=[name]), print) as server:
+        statuses = [tritonpack("infer", name, *TEXTS, "--url", url) for url in (server.http_url, server.grpc_url)]
+        load = ("--rate", "15", "--duration", "15", "--p99-ms", "250")
+        statuses.append(tritonpack("loadtest", name, "--url", server.http_url, *load))
+    print("\nTriton has stopped. `make serve` starts it again and keeps it running.")
+    return max(statuses)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(tour(*sys.argv[1:]))
+    except TritonpackError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

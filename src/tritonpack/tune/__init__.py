@@ -1,0 +1,1 @@
+"""`tritonpack tune`: serving settings, found by measuring on a real server."""

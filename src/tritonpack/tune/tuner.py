@@ -1,0 +1,50 @@
+"""Tuning a model in a repository, and what its capacity means for a fleet."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+from tritonpack.errors import RepositoryError
+from tritonpack.repository.configs import read_tuning
+from tritonpack.repository.layout import find
+from tritonpack.repository.publish import store_tuning
+from tritonpack.tune.bench import Bench
+from tritonpack.tune.search import Tuned, changes, search
+from tritonpack_client.samples import read_samples
+from tritonpack_client.tasks import TASKS
+from tritonpack_ensemble.errors import LoadError
+from tritonpack_ensemble.host import usable_cpus
+from tritonpack_ensemble.manifest import Version
+
+LOAD = 0.8
+"""The share of its capacity that a replica is planned to carry."""
+
+
+def tune(
+    name: str, repository: Path, samples: Path | None, p99_ms: float, budget: float, say: Callable[[str], None]
+) -> tuple[Version, Tuned]:
+    """The settings are written only if they beat the current ones."""
+    version = find(repository, name)
+    try:
+        manifest = version.manifest()
+    except LoadError as error:
+        raise RepositoryError(str(error)) from None
+    if samples:
+        read_samples(samples, TASKS[manifest.behaviour.task])  # A bad file is refused before a server starts.
+    fastest = max(trial.texts_per_second for variant in manifest.variants for trial in variant.trials)
+    bench = Bench(version, samples, p99_ms, seconds=min(10, max(1, budget / 80)))
+    current = read_tuning(version).model_copy(update={"p99_ms": p99_ms})
+    options = list(changes(usable_cpus(), manifest.signature.packed))
+    tuned = search(bench, current, options, min(500, max(10, fastest / 3)), budget, say)
+    if tuned.improved:
+        try:
+            store_tuning(version, tuned.tuning)
+        except OSError as error:
+            raise RepositoryError(
+                f"{repository} cannot be written ({error.strerror}). Make it writable, and tune again."
+            ) from None
+    return version, tuned
+
+
+def replicas(rate: float, capacity: float) -> int:
+    return math.ceil(rate / (LOAD * capacity))

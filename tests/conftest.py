@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import tritonpack
+from tritonpack.build.builder import Order, build
+from tritonpack.checkpoint.reader import Wanted
+from tritonpack.serve.supervisor import Server, Settings
+from tritonpack_client.tasks import TASKS
+
+ROOT = Path(__file__).parents[1]
+DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+def build_into(repository, model, name="tiny", precision="fp32", samples=None, verify=False, **wanted):
+    return build(Order(Wanted(str(model), **wanted), name, repository, samples, precision, verify))
+
+
+def command(*arguments, **options):
+    words = [sys.executable, "-m", "tritonpack", *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, encoding="utf-8", timeout=300, check=False, **options)
+
+
+def snapshot(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.fixture
+def local(tmp_path):
+    """Builds a checkpoint, and loads it in this process."""
+
+    def load(model, **options):
+        assert build_into(tmp_path / "repository", model, **options).version
+        return tritonpack.load("tiny", tmp_path / "repository")
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def zoo(tmp_path_factory):
+    """A repository with a tiny BERT for each task, named for it."""
+    from tests.checkpoints import save
+
+    root = tmp_path_factory.mktemp("zoo")
+    folders = {task: save(root / task, "bert", task) for task in TASKS}
+    for task, folder in folders.items():
+        assert build_into(root / "repository", folder, task).version
+    return SimpleNamespace(repository=root / "repository", folders=folders)
+
+
+@pytest.fixture(scope="session")
+def served(zoo):
+    with Server(Settings(zoo.repository)) as server:
+        yield server
+
+
+@pytest.fixture(params=["http_url", "grpc_url"])
+def served_url(request, served):
+    return getattr(served, request.param)
+
+
+@pytest.fixture(scope="session")
+def default_repository(tmp_path_factory):
+    """The default model, built as `make run` builds it, over a copy of the committed configs."""
+    import shutil
+
+    repository = tmp_path_factory.mktemp("default") / "model_repository"
+    weights = shutil.ignore_patterns("*.json", "*.onnx", "*.weights", "*_v[2-9]*")
+    shutil.copytree(ROOT / "model_repository", repository, ignore=weights)
+    done = command("build", DEFAULT_MODEL, "--name", "sentiment", "--repository", repository, env=os.environ)
+    assert done.returncode == 0, done.stderr
+    return SimpleNamespace(path=repository, output=done.stdout)

@@ -1,0 +1,57 @@
+"""What serves on a host other than the one that built it."""
+
+import dataclasses
+import time
+
+import pytest
+
+from tests import checkpoints
+from tests.conftest import build_into
+from tritonpack_ensemble import selection
+from tritonpack_ensemble.errors import LoadError
+from tritonpack_ensemble.pipeline import start_scheduler
+from tritonpack_ensemble.providers import DEFAULT
+
+
+@pytest.fixture(scope="module")
+def version(tmp_path_factory):
+    root = tmp_path_factory.mktemp("selection")
+    return build_into(root / "repository", checkpoints.save_embedder(root / "model"), precision=None).version
+
+
+def provider(name, delays, error=0.0):
+    """Computes in the precisions in `delays`, taking that long, and is off by `error`."""
+
+    def open_session(use):
+        session = DEFAULT.open(use)
+        run = session.run
+        session.run = lambda *given: time.sleep(delays[use.precision]) or [run(*given)[0] * (1 + error)]
+        return session
+
+    return dataclasses.replace(DEFAULT, name=name, native=delays.__contains__, open=open_session)
+
+
+def choose(version, monkeypatch, *providers):
+    monkeypatch.setattr(selection, "present_providers", lambda: list(providers))
+    said = []
+    scheduler = start_scheduler(version, version.manifest().model_copy(update={"host": "another"}), said.append)
+    scheduler.close()
+    return str(scheduler.engine.candidate), said
+
+
+def test_the_fastest_here_is_served(version, monkeypatch):
+    providers = provider("plain", {"fp32": 0.1}), provider("other", {"fp32": 0.2, "bf16": 0})
+    assert choose(version, monkeypatch, *providers) == ("bf16 on the other provider", [])
+
+
+def test_an_emulated_precision_is_not_served(version, monkeypatch):
+    assert choose(version, monkeypatch, provider("plain", {"fp32": 0.05}))[0] == "fp32 on the plain provider"
+
+
+def test_one_that_misses_its_probes_is_not_served(version, monkeypatch):
+    wrong = provider("wrong", {"bf16": 0}, error=0.2)
+    chosen, (said,) = choose(version, monkeypatch, provider("plain", {"fp32": 0.05}), wrong)
+    assert chosen == "fp32 on the plain provider"
+    assert "passes over bf16 on the wrong provider" in said
+    with pytest.raises(LoadError, match="answers its probes"):
+        choose(version, monkeypatch, provider("wrong", {"fp32": 0, "bf16": 0}, error=float("nan")))
