@@ -7,21 +7,14 @@ import statistics
 import time
 from itertools import product
 
-import psutil
-
 from benchmarks import closed_loop, workloads
 from benchmarks.builds import built
+from benchmarks.memory import megabytes
 from benchmarks.textbook import recipe
 from tritonpack.serve.supervisor import Server, Settings
 from tritonpack_ensemble.host import cpu_name, usable_cpus
 
 CLIENTS = 32
-
-
-def megabytes(pid: int) -> float:
-    """The proportional set size of a process and all below it."""
-    root = psutil.Process(pid)
-    return sum(each.memory_full_info().pss for each in (root, *root.children(recursive=True))) / 1e6
 
 
 def main() -> None:
@@ -61,7 +54,8 @@ def main() -> None:
         medians.append(statistics.median(speeds))
         p99 = statistics.median(result.p99_ms for result in results)
         print(
-            f"{label}: {medians[-1]:,.0f} texts/s ({speeds[0]:,.0f} to {speeds[-1]:,.0f}), P99 {p99:.0f} ms, {size:,.0f} MB"
+            f"{label}: {medians[-1]:,.0f} texts/s ({speeds[0]:,.0f} to {speeds[-1]:,.0f}), "
+            f"P99 {p99:.0f} ms, {size:,.0f} MB"
         )
     print(f"tritonpack answers {medians[1] / medians[0]:.2f} times as many texts a second")
 

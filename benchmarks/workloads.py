@@ -10,6 +10,7 @@ from tritonpack_client.samples import Sample, read_samples
 from tritonpack_client.tasks import TASKS
 
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+DEFAULT_NAME = DEFAULT_MODEL.rpartition("/")[2]
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

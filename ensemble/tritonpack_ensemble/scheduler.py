@@ -126,12 +126,12 @@ class Scheduler:
             raise Overloaded("The server is overloaded, and could not answer in time. Retry later, or add capacity.")
         job.deadline = self._admission.deadline(job, outlook)
 
-    def close(self) -> None:
-        """Returns when all that was admitted has been answered."""
+    def close(self, wait: bool = True) -> None:
+        """What was admitted is still answered."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        for thread in set(self._threads) - {threading.current_thread()}:
+        for thread in self._threads if wait else ():
             thread.join()
 
     def _work(self, seat: Seat) -> None:

@@ -1,6 +1,7 @@
 """A built model in this process, with the client's methods."""
 
 import logging
+import os
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -30,7 +31,8 @@ class LocalModel(Model):
     def __init__(self, version: Version, manifest: Manifest, scheduler: Scheduler) -> None:
         self._name, self._manifest = version.name, manifest
         self.pipeline = Pipeline(open_task(version, manifest), scheduler)
-        self._close = weakref.finalize(self, scheduler.close)
+        self._scheduler, self._process = scheduler, os.getpid()
+        weakref.finalize(self, scheduler.close, wait=False)
 
     @staticmethod
     def load(name: str, repository: Path, threads: int | None) -> "LocalModel":
@@ -50,6 +52,8 @@ class LocalModel(Model):
 
     def run(self, call: Call[A]) -> list[A]:
         call.check(self._name, self.describe())
+        if os.getpid() != self._process:
+            raise ClientError(f"{self._name} was loaded before this process forked, without its threads. Load it here.")
         answers: list[A] = []
         started: deque[Callable[[], Tensors]] = deque()
         try:
@@ -66,4 +70,4 @@ class LocalModel(Model):
         return answers
 
     def close(self) -> None:
-        self._close()
+        self._scheduler.close()

@@ -1,9 +1,9 @@
 import asyncio
 import json
-import multiprocessing
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -69,13 +69,24 @@ def test_a_server_that_is_down(scheme):
         Client("a", f"{scheme}://127.0.0.1:{held.getsockname()[1]}").classify("a")
 
 
-def test_a_client_works_after_a_fork(served):
-    client = Client("classify", served.http_url)
-    expected = client.classify("a")
-    child = multiprocessing.get_context("fork").Process(target=lambda: exit(client.classify("a") != expected))
-    child.start()
-    child.join(30)
-    assert child.exitcode == 0
+FORKING = """
+import os, signal, sys, tritonpack, tritonpack_client
+remote, local = tritonpack_client.Client("classify", sys.argv[1]), tritonpack.load("classify", sys.argv[2])
+expected = remote.classify("a")
+if os.fork():
+    sys.exit(os.wait()[1] != 0)
+signal.alarm(30)
+print(remote.classify("a") == expected)
+try:
+    local.classify("a")
+except tritonpack_client.ClientError as error:
+    print(error)
+"""
+
+
+def test_nothing_hangs_after_a_fork(served, zoo):
+    output = subprocess.check_output([sys.executable, "-c", FORKING, served.http_url, zoo.repository], text=True)
+    assert output.startswith("True\nclassify was loaded before this process forked")
 
 
 @contextmanager

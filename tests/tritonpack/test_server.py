@@ -66,8 +66,9 @@ def test_the_tensors_for_256_rows_and_100000_characters(task, expected, served):
     assert ", ".join(stated) == expected
     *first, last = TASKS[task].required
     columns = {name: ["who"] * 256 for name in first} | {last: ["a film"] * 255 + ["the " * 25_000]}
-    for output, spec in zip(infer(served, task, **columns).get_response()["outputs"], metadata["outputs"], strict=True):
-        assert (output["datatype"], output["shape"][0]) == (spec["datatype"], 256)
+    outputs = infer(served, task, **columns).get_response()["outputs"]
+    found = {(each["name"], each["datatype"], each["shape"][0]) for each in outputs}
+    assert found == {(each["name"], each["datatype"], 256) for each in metadata["outputs"]}
 
 
 def test_concurrent_callers_are_batched_and_each_gets_its_own_answer(served):
@@ -175,6 +176,7 @@ def test_the_examples(example, port, served, zoo):
     output = subprocess.check_output(words, encoding="utf-8")
     expected = tritonpack.load("classify", zoo.repository).classify(["A warm, funny film.", "It broke after two days."])
     if example == "curl.sh":
-        assert json.loads(output)["outputs"][0]["data"] == [each.label for each in expected]
+        by_name = {each["name"]: each["data"] for each in json.loads(output)["outputs"]}
+        assert by_name["label"] == [each.label for each in expected]
     else:
         assert output.splitlines() == [f"{each.label} {each.score:.4f}" for each in expected]

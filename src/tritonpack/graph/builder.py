@@ -13,8 +13,8 @@ from tritonpack_ensemble.manifest import Dialect, Role
 MICROSOFT = "com.microsoft"
 _OPSETS: dict[Dialect, dict[str, int]] = {"fused": {"": 23, MICROSOFT: 1}, "standard": {"": 20}}
 _IR_VERSION = 10
-_PAGE = 4096
-"""Weights start on page boundaries, so that ONNX Runtime can map them."""
+_CACHE_LINE = 64
+"""ONNX Runtime maps the file and reads some weights in place, so each starts on a cache line."""
 
 Value: TypeAlias = ir.Value
 Operand: TypeAlias = ir.Value | NDArray[Any] | np.generic | list[int] | None
@@ -31,7 +31,7 @@ class WeightFile:
         if name not in self._stored:
             tensor = ir.tensor(np.ascontiguousarray(make()))
             with self.path.open("ab") as file:
-                file.write(bytes(-file.tell() % _PAGE))
+                file.write(bytes(-file.tell() % _CACHE_LINE))
                 offset = file.tell()
                 file.write(tensor.tobytes())
             self._stored[name] = ir.ExternalTensor(

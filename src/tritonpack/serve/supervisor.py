@@ -117,7 +117,7 @@ class Server:
         environment = {key: value for key, value in binary.environment.items() if key != KEY_VARIABLE} | {
             CORES_VARIABLE: os.fspath(private / "cores"),
             "OPENBLAS_NUM_THREADS": "1",
-            "PYTHONUTF8": "1",
+            "LC_ALL": "C.UTF-8",  # The workers' embedded Python ignores PYTHONUTF8.
         }
         if self._settings.p99_ms:
             environment[P99_VARIABLE] = str(self._settings.p99_ms)
