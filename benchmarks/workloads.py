@@ -29,7 +29,7 @@ class Data:
 
     def rows(self, name: str) -> list[dict]:
         """Shuffled, since neighbours in these files are alike."""
-        rows = [json.loads(line) for line in self.path(name).read_text(encoding="utf-8").splitlines() if line]
+        rows = [json.loads(line) for line in self.path(name).read_bytes().splitlines() if line]
         random.Random(1).shuffle(rows)
         return rows
 

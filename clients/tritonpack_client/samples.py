@@ -16,7 +16,9 @@ LONGEST_LINE = 16_000_000
 _SEPARATORS = ",\t;|"
 _HEADER_WITHIN = 30
 _TRUTH = ("label", "reference")
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_FENCE = re.compile(r"```\w*\s*")
+"""Markdown's, around a table that was pasted from a chat or a wiki."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +67,7 @@ def stream_samples(file: TextIO, task: Task[Any]) -> Iterator[Sample | BadRow]:
     lines = _lines(file)
     head = list(islice(lines, _HEADER_WITHIN))
     first = next((line for line in head if line.strip()), "")
-    if "\0" in first:
+    if first.count("\0") > 1:
         raise BadInput(f"{file.name} is not UTF-8 text (it may be UTF-16 or a workbook). Save it as CSV in UTF-8.")
     ending = Path(str(file.name)).suffix.lower()
     if ending in (".jsonl", ".ndjson", ".json") or (ending not in (".csv", ".tsv") and first.lstrip().startswith('{"')):
@@ -95,6 +97,10 @@ def _lines(file: TextIO) -> Iterator[str]:
         yield line
 
 
+def _is_blank(text: str) -> bool:
+    return not text.strip() or bool(_FENCE.fullmatch(text))
+
+
 def _column(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
@@ -118,7 +124,7 @@ def _table_rows(
             yield BadRow(above + line, "A quote is not closed, or is not doubled inside a quoted cell. Mend the row.")
         elif any(cell.strip() for cell in cells[len(names) :]):
             yield BadRow(above + line, f"The row has more cells than the header. Quote text that holds {separator!r}.")
-        elif any(cell.strip() for cell in cells) and [_column(cell) for cell in cells] != names:
+        elif not _is_blank("".join(cells)) and [_column(cell) for cell in cells] != names:
             yield _sample(above + line, dict(zip(names, cells, strict=False)), task)
 
 
@@ -163,7 +169,7 @@ def _tab_cells(lines: Iterable[str]) -> Iterator[tuple[int, list[str] | None]]:
 
 def _json_rows(lines: Iterable[str], task: Task[Any]) -> Iterator[Sample | BadRow]:
     for number, line in enumerate(lines, 1):
-        if not line.strip():
+        if _is_blank(line):
             continue
         try:
             row = json.loads(line)
@@ -183,7 +189,9 @@ def _sample(line: int, cells: dict[str, object], task: Task[Any]) -> Sample | Ba
             continue
         if not isinstance(value, str):
             return BadRow(line, f"The row has no text under `{name}`. Add it as a string.")
-        if _NOT_TEXT.search(value):
+        if "\0" in value:
+            return BadRow(line, f"`{name}` holds a NUL character, which is not text. Remove it.")
+        if _SURROGATE.search(value):
             return BadRow(line, f"`{name}` is not UTF-8 text. Save the file as UTF-8.")
         inputs[name] = value
     truth = next((str(cells[name]).strip() for name in _TRUTH if cells.get(name) is not None), "")

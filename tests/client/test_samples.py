@@ -15,7 +15,7 @@ def write(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.csv", 'text,label\n"A ""good"", long; film",yes\nCafé 好,no'),
+        ("a.csv", '```csv\ntext,label\n"A ""good"", long; film",yes\nCafé 好,no\n```'),
         (
             "a.CSV",
             '\ufeffsep=;\r\nMy export\r\n\r\n Label ;TEXT;\r\nyes;"A ""good"", long; film";\r\n;;\r\nno;Café 好;\r\n',

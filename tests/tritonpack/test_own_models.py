@@ -107,10 +107,10 @@ def test_the_bilstm_crf_example_gives_the_whole_models_tags(tmp_path):
     folder, labels = tmp_path / "model", ["O", "B-PER", "I-PER"]
     bert, tokenizer = checkpoints.make_model(task="features", id2label=dict(enumerate(labels)))
     shapes = {"start_transitions": [3], "transitions": [3, 3], "end_transitions": [3]}
-    crf = torch.nn.ParameterDict({name: torch.randn(shape) * 0.3 for name, shape in shapes.items()})
+    crf = torch.nn.ParameterDict({name: torch.randn(shape) for name, shape in shapes.items()})
+    crf["transitions"].data -= 5 * torch.eye(3)  # Random weights alone would give every token one tag.
     lstm, classifier = torch.nn.LSTM(32, 8, bidirectional=True), torch.nn.Linear(16, 3)
     torch.nn.init.normal_(classifier.weight, std=2)
-    torch.nn.init.normal_(lstm.weight_ih_l0)
     whole = torch.nn.ModuleDict({"bert": bert, "lstm": lstm, "classifier": classifier, "crf": crf})
     for part in (bert.config, tokenizer):
         part.save_pretrained(folder)

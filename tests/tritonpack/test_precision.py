@@ -105,7 +105,7 @@ def test_no_text_both_calibrates_and_judges(tmp_path):
 
 
 def test_labels_are_names_in_any_case_or_numbers(tmp_path):
-    rows = [{"text": "a", "label": label} for label in ("YES", " no ", 0, 2.0, None)]
+    rows = [{"text": "a", "label": label} for label in ("ＹＥＳ", " no. ", 0, 2.0, None)]
     holdout = split_samples(write_rows(tmp_path / "rows.jsonl", rows), BEHAVIOUR)
     assert [row.truth for row in holdout.gate] == ["Yes", "No", "No", "Maybe", None]
     with pytest.raises(BadInput, match=r"line 1.*'pos'.*No, Yes, Maybe"):

@@ -1,6 +1,7 @@
 """Which rows calibrate int8, and which judge every precision. No text does both."""
 
 import random
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,15 +46,19 @@ def split_samples(file: Path | None, behaviour: Behaviour) -> Holdout:
     return Holdout(gate[:_MOST_FOR_GATE], calibration if enough else None, own=True)
 
 
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+
 def _with_model_labels(samples: list[Sample], behaviour: Behaviour, file: Path) -> list[Sample]:
     """A label may be a class's name in any letter case, or its number."""
     if len(behaviour.labels) == 1 or behaviour.activation != "softmax":
         return [replace(sample, truth=None) for sample in samples]  # One best label is not what such a model gives.
     known = {form: label for number, label in enumerate(behaviour.labels) for form in (f"{number}", f"{number}.0")}
-    known |= {label.casefold(): label for label in behaviour.labels} | {label: label for label in behaviour.labels}
+    known |= {_plain(label): label for label in behaviour.labels} | {label: label for label in behaviour.labels}
     named = []
     for sample in samples:
-        label = sample.truth and known.get(sample.truth, known.get(sample.truth.casefold()))
+        label = sample.truth and known.get(sample.truth, known.get(_plain(sample.truth)))
         if sample.truth and not label:
             raise BadInput(
                 f"{file}, line {sample.line}: the model has no label {sample.truth[:40]!r}. Use its labels "

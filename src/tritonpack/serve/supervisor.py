@@ -85,7 +85,7 @@ class Server:
                     raise InterruptedError
                 if not self.triton.running():
                     self.triton.close()
-                    raise StartError(self.triton.cause())
+                    raise StartError(self.triton.cause().replace(str(self._link), str(self._settings.repository)))
             self._watchdog = Watchdog(
                 self.triton, self.http_url, self._settings.key, self._probes, self._settings.pulse
             )
@@ -101,8 +101,11 @@ class Server:
                 "The embedded Triton is old, has known security flaws, and serves only on loopback. "
                 "Put a current tritonserver on PATH, or leave out --host."
             )
+        # The workers' embedded Python can open only ASCII paths, whatever the locale.
+        self._link = private / "repository"
+        self._link.symlink_to(self._settings.repository.resolve())
         flags = {
-            "model-repository": self._settings.repository.resolve(),
+            "model-repository": self._link,
             "model-control-mode": "explicit",
             "http-thread-count": min(8, max(2, usable_cpus())),
             # The steps run on the CPU, and pinned memory serves only copies to a GPU.
@@ -117,7 +120,6 @@ class Server:
         environment = {key: value for key, value in binary.environment.items() if key != KEY_VARIABLE} | {
             CORES_VARIABLE: os.fspath(private / "cores"),
             "OPENBLAS_NUM_THREADS": "1",
-            "LC_ALL": "C.UTF-8",  # The workers' embedded Python ignores PYTHONUTF8.
         }
         if self._settings.p99_ms:
             environment[P99_VARIABLE] = str(self._settings.p99_ms)
