@@ -1,4 +1,4 @@
-import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -66,11 +66,9 @@ def served_url(request, served):
 @pytest.fixture(scope="session")
 def default_repository(tmp_path_factory):
     """The default model, built as `make run` builds it, over a copy of the committed configs."""
-    import shutil
-
     repository = tmp_path_factory.mktemp("default") / "model_repository"
     weights = shutil.ignore_patterns("*.json", "*.onnx", "*.weights", "*_v[2-9]*")
     shutil.copytree(ROOT / "model_repository", repository, ignore=weights)
-    done = command("build", DEFAULT_MODEL, "--name", "sentiment", "--repository", repository, env=os.environ)
+    done = command("build", DEFAULT_MODEL, "--name", "sentiment", "--repository", repository)
     assert done.returncode == 0, done.stderr
     return SimpleNamespace(path=repository, output=done.stdout)

@@ -7,6 +7,8 @@ import warnings
 from itertools import pairwise, product
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import torch
 from onnxruntime import quantization
@@ -73,8 +75,6 @@ def test_a_dynamically_quantized_graph_is_refused(tmp_path):
 
 
 def test_a_quantized_graph_keeps_its_scales_and_is_gated_on_labels(tmp_path, local):
-    import onnxruntime
-
     graph, tokenizer = export(tmp_path / "exported"), checkpoints.make_tokenizer("bert")
     encoded = (tokenizer([text], return_tensors="np") for text in TEXTS)
     names = list(zip(KERAS_NAMES, ("input_ids", "attention_mask", "token_type_ids"), strict=True))
@@ -86,7 +86,7 @@ def test_a_quantized_graph_keeps_its_scales_and_is_gated_on_labels(tmp_path, loc
         def get_next(self):
             return next(self.rows, None)
 
-    linears = [node.name for node in __import__("onnx").load(graph).graph.node if "dense/MatMul" in node.name]
+    linears = [node.name for node in onnx.load(graph).graph.node if "dense/MatMul" in node.name]
     quantization.quantize_static(graph, graph, Reader(), nodes_to_quantize=linears, reduce_range=True)
     session = onnxruntime.InferenceSession(graph)
     logits = np.concatenate([session.run(None, feed)[0] for feed in feeds])

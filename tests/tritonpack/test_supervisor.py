@@ -21,6 +21,7 @@ import tritonpack
 from tests import checkpoints
 from tests.conftest import build_into, command
 from tritonpack.errors import ServerFailed, StartError
+from tritonpack.repository.layout import find
 from tritonpack.serve import watchdog
 from tritonpack.serve.binary import find_triton
 from tritonpack.serve.control import Control
@@ -121,7 +122,7 @@ def test_a_hung_worker_ends_the_server(slow, tmp_path):
 
 def test_overload_is_refused_and_the_server_recovers(slow, tmp_path):
     (tmp_path / "long.txt").write_text("the " * 150)
-    (trial,) = tritonpack.repository.layout.find(slow, "tiny").manifest().variants[0].trials
+    trial = find(slow, "tiny").manifest().variants[0].trials[0]
     with Server(Settings(slow, p99_ms=100)) as server:
         # These texts are several times as long as those that the build timed.
         test = LoadTest(model="tiny", url=server.http_url, samples=tmp_path / "long.txt", timeout_ms=20_000, warmup=0)

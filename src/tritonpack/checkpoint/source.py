@@ -8,7 +8,7 @@ from typing import Any
 from tritonpack.errors import CheckpointError
 from tritonpack_ensemble.manifest import Source
 
-_SETTINGS = ["*.json", "*.txt", "*.model"]
+_SETTINGS = ["*.json", "*.txt", "*.model", "*_Dense/*"]
 _OTHER_FORMATS = ["onnx/*", "openvino/*", "coreml/*", "checkpoint-*/*"]
 _WEIGHTS = [["*model*.safetensors"], ["*pytorch_model*.bin"], ["model.onnx*", "onnx/model.onnx*"]]
 """In order of preference. Only one kind is fetched."""
@@ -53,8 +53,13 @@ def locate(model: str, revision: str | None) -> Files:
     return Files(folder, Source(model=f"{folder.name}/{path.relative_to(folder)}"), path)
 
 
+def _holds(folder: Path, patterns: list[str]) -> bool:
+    """Early versions of sentence-transformers put the encoder in a folder of its own."""
+    return any(any(folder.glob(below + pattern)) for pattern in patterns for below in ("", "0_*/"))
+
+
 def _files(folder: Path, source: Source) -> Files:
-    if any(any(folder.glob(pattern)) for kind in _WEIGHTS[:-1] for pattern in kind):
+    if any(_holds(folder, kind) for kind in _WEIGHTS[:-1]):
         return Files(folder, source, None)
     graphs = sorted([*folder.glob("*.onnx"), *folder.glob("onnx/*.onnx")])
     graphs = [graph for graph in graphs if graph.name == "model.onnx"][:1] or graphs
@@ -78,7 +83,7 @@ def _download(model: str, revision: str | None) -> Path:
         for kind in _WEIGHTS:
             ignored = _OTHER_FORMATS if kind is not _WEIGHTS[-1] else None
             snapshot_download(model, revision=revision, allow_patterns=kind, ignore_patterns=ignored)
-            if any(any(folder.glob(pattern)) for pattern in kind):
+            if _holds(folder, kind):
                 break
     except errors.RevisionNotFoundError:
         raise CheckpointError(f"{model} has no revision {revision}. Give a branch, tag or commit of it.") from None
