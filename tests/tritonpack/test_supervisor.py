@@ -19,14 +19,13 @@ import urllib3
 
 import tritonpack
 from tests import checkpoints
-from tests.conftest import build_into, command
+from tests.conftest import ROOT, build_into, command
 from tritonpack.errors import ServerFailed, StartError
 from tritonpack.repository.layout import find
-from tritonpack.serve import watchdog
 from tritonpack.serve.binary import find_triton
 from tritonpack.serve.control import Control
 from tritonpack.serve.ports import Ports, settle
-from tritonpack.serve.process import TritonProcess
+from tritonpack.serve.process import TritonProcess, state
 from tritonpack.serve.supervisor import Server, Settings
 from tritonpack_client import Client, Unauthorized
 from tritonpack_loadtest import LoadTest, Outcome, run
@@ -62,7 +61,7 @@ def serving(repository, *more, **environment):
 
 def assert_gone(server):
     deadline = time.monotonic() + 20
-    while any(watchdog._state(each) != psutil.STATUS_ZOMBIE for each in server.family):
+    while any(state(each) != psutil.STATUS_ZOMBIE for each in server.family):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     assert len(server.regions) >= 3
@@ -137,7 +136,9 @@ def test_chinese_in_the_c_locale(zoo, tmp_path):
     words = ["build", zoo.folders["classify"], "--name", "tiny", "--repository", tmp_path / "模型", "--no-verify"]
     assert command(*words, env=os.environ | plain).returncode == 0
     (expected,) = tritonpack.load("classify", zoo.repository).classify("这部电影")
-    with serving(tmp_path / "模型", **plain) as server:
+    # As if the checkout lay in a folder with such a name.
+    code = shutil.copytree(ROOT / "ensemble", tmp_path / "代码")
+    with serving(tmp_path / "模型", PYTHONPATH=str(code), **plain) as server:
         done = command("infer", "tiny", "这部电影", "--url", server.urls["gRPC"], env=os.environ | plain)
     assert f'"label": "{expected.label}"' in done.stdout
 
@@ -164,6 +165,13 @@ def test_a_model_that_cannot_load_gives_one_message(file, message, slow, tmp_pat
     done = command("serve", "--repository", repository, *FREE_PORTS)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert message in done.stderr
+
+
+def test_a_worker_that_dies_while_loading_does_not_hang_the_start(slow, tmp_path):
+    repository = shutil.copytree(slow, tmp_path / "repository")
+    (repository / "tiny_v1_encode/1/model.py").write_text("import os\nos.kill(os.getpid(), 9)\n")
+    done = command("serve", "--repository", repository, *FREE_PORTS)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
 
 
 def test_a_key_is_needed_once_one_is_set_and_beyond_loopback(slow):

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import sysconfig
+import venv
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,11 +34,23 @@ def find_triton(private: Path) -> Binary:
         (backend / file.name).symlink_to(file)
     environment = os.environ | {
         "LD_LIBRARY_PATH": _first("LD_LIBRARY_PATH", _libpython(python), root.parents[1] / "nvidia_pytriton.libs"),
-        # The workers' interpreter takes its packages from the first python3 on PATH.
-        "PATH": _first("PATH", Path(sys.executable).parent),
+        "PATH": _first("PATH", _mirror_environment(private / "python", python)),
     }
     command = [str(root / "bin" / "tritonserver"), f"--backend-directory={backend.parent}"]
     return Binary(command, environment, embedded=True)
+
+
+def _mirror_environment(folder: Path, version: str) -> Path:
+    """The `bin` of a virtual environment that imports what this process does, through links.
+
+    The workers take their packages from the first python3 on PATH, and can open only ASCII paths, whatever the locale.
+    """
+    venv.create(folder, symlinks=True)
+    links = {folder / f"path{number}": Path(entry).absolute() for number, entry in enumerate(sys.path)}
+    for link, target in links.items():
+        link.symlink_to(target)
+    (folder / f"lib/python{version}/site-packages/links.pth").write_text("".join(f"{link}\n" for link in links))
+    return folder / "bin"
 
 
 def _first(variable: str, *folders: Path) -> str:

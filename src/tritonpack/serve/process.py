@@ -7,6 +7,7 @@ import secrets
 import signal
 import subprocess
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ import psutil
 from tritonpack_ensemble.logline import FAILURE, NEWS
 
 _PR_SET_PDEATHSIG = 1
+_REAPED_SECONDS = 3
 _EXIT_SECONDS = 1
 """Triton spends all of this on any idle keep-alive connection. Work in flight is drained before it is signalled."""
 _ERRORS = re.compile(r"(?:UNAVAILABLE: |^error: |failed to start \w+ service: )(?:[A-Z][a-z ]+: )?(.+?)[\s|\"]*$")
@@ -30,6 +32,7 @@ class TritonProcess:
     ) -> None:
         self._shared_memory = f"tritonpack_{secrets.token_hex(8)}_"
         self._log: deque[str] = deque(maxlen=2000)
+        self._dead_since: dict[int, float] = {}
         prctl = ctypes.CDLL(None).prctl
         self._process = subprocess.Popen(
             [
@@ -67,11 +70,19 @@ class TritonProcess:
     def workers(self) -> list[psutil.Process]:
         return psutil.Process(self.pid).children()
 
+    def stalled(self) -> bool:
+        """Triton waits for ever on a worker that died while it was starting. It reaps any other at once."""
+        dead = {worker.pid for worker in self.workers() if state(worker) == psutil.STATUS_ZOMBIE}
+        self._dead_since = {pid: self._dead_since.get(pid, time.monotonic()) for pid in dead}
+        return any(time.monotonic() - since > _REAPED_SECONDS for since in self._dead_since.values())
+
     def cause(self) -> str:
         """Why it ended, in a sentence. Call it after `close`."""
         if ours := next(filter(None, (_after(FAILURE, line) for line in self._log)), None):
             return ours
         found = next(filter(None, map(_ERRORS.search, self._log)), None)
+        if not found and self._dead_since:
+            return "A worker died while it was loading, perhaps for want of memory. Run with --verbose to see the log."
         last = self._log[-1].strip() if self._log else f"it exited with status {self._process.returncode}"
         return f"Triton failed: {(found[1] if found else last).rstrip('.')}. Run with --verbose to see its log."
 
@@ -91,3 +102,10 @@ def _after(mark: str, line: str) -> str:
     _, found, rest = line.partition(mark)
     quoted = rest.rstrip().removesuffix('"').encode()
     return quoted.decode("unicode_escape").encode("latin-1", "replace").decode(errors="replace") if found else ""
+
+
+def state(process: psutil.Process) -> str:
+    try:
+        return process.status() if process.is_running() else psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return psutil.STATUS_ZOMBIE

@@ -83,7 +83,7 @@ class Server:
             while not self._control.ready():
                 if self.stop.wait(_POLL_SECONDS):
                     raise InterruptedError
-                if not self.triton.running():
+                if not self.triton.running() or self.triton.stalled():
                     self.triton.close()
                     raise StartError(self.triton.cause().replace(str(self._link), str(self._settings.repository)))
             self._watchdog = Watchdog(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import psutil
 
 from tritonpack.errors import StartError
-from tritonpack.serve.process import TritonProcess
+from tritonpack.serve.process import TritonProcess, state
 from tritonpack_client import Client, ClientError, Overloaded
 from tritonpack_client.calls import Call
 from tritonpack_ensemble.manifest import Version
@@ -42,7 +42,7 @@ class Watchdog:
             client.run(Call(client.describe().task, columns))
 
     def fault(self) -> str | None:
-        states = set(map(_state, self._processes))
+        states = set(map(state, self._processes))
         self._stopped_looks = self._stopped_looks + 1 if psutil.STATUS_STOPPED in states else 0
         if psutil.STATUS_ZOMBIE in states:
             return "Triton or one of its workers died, perhaps for want of memory"
@@ -79,10 +79,3 @@ class Watchdog:
         except ClientError as error:
             return isinstance(error, Overloaded)  # A model that refuses is at work.
         return True
-
-
-def _state(process: psutil.Process) -> str:
-    try:
-        return process.status() if process.is_running() else psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return psutil.STATUS_ZOMBIE
