@@ -46,6 +46,8 @@ class Rig:
     def monotonic(self):
         return self.now
 
+    process_time = monotonic
+
     def run(self, sequences):
         self.entered.put(None)
         self.free.wait()
