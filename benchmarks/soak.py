@@ -22,10 +22,10 @@ def main() -> int:
         test = LoadTest(model=name, url=server.http_url, shape="soak", rate=options.rate, duration=seconds, p99_ms=1000)
         load, start, sizes = pool.submit(run, test, options.data.mixed()), time.monotonic(), {}
         while not wait([load], seconds / 20).done:
-            sizes[time.monotonic() - start] = megabytes(server.triton.pid)
+            sizes[time.monotonic() - start] = megabytes(server.triton.pid, "rss")
     report, settled = load.result().report, [size for when, size in sizes.items() if when >= seconds / 4]
     growth = max(settled) / settled[0] - 1
-    print("MB:", *(f"{size:.0f}" for size in sizes.values()))
+    print("Resident MB:", *(f"{size:.0f}" for size in sizes.values()))
     print(f"{report.requests:,} requests, {report.errors} errors. Memory grew {growth:.1%} after the first quarter")
     return int(growth >= 0.05)
 

@@ -1,6 +1,7 @@
 """Single requests through tritonclient's asyncio clients, with their failures as our errors."""
 
 import json
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ _BY_STATUS: dict[str, type[errors.ClientError]] = {
 # Triton gives these under a status that means something else, so they are told by their words.
 _BY_WORDS: dict[str, type[errors.ClientError]] = {
     "This protocol is restricted": errors.Unauthorized,
+    "Request for unknown model: '[^']*' has no available versions": errors.Overloaded,  # The server is stopping.
     "Request for unknown model": errors.UnknownModel,
     "failed to connect to all addresses": errors.Unreachable,
     "errors resolving": errors.Unreachable,
@@ -110,7 +112,7 @@ class Transport:
         except InferenceServerException as error:
             said = error.message()
             # Anchored, since the rest of a message may quote the caller's input.
-            kind = next((kind for words, kind in _BY_WORDS.items() if said.startswith(words)), None)
+            kind = next((kind for words, kind in _BY_WORDS.items() if re.match(words, said)), None)
             kind = kind or _BY_STATUS.get(str(error.status()).removeprefix("StatusCode."), errors.ServerError)
             raise self._error(kind, said.removeprefix(f"in ensemble '{self._model}', ")) from None
         except self._connection_errors as error:

@@ -27,7 +27,7 @@ from tritonpack.serve.control import Control
 from tritonpack.serve.ports import Ports, settle
 from tritonpack.serve.process import TritonProcess, state
 from tritonpack.serve.supervisor import Server, Settings
-from tritonpack_client import Client, Unauthorized
+from tritonpack_client import Client, Overloaded, Unauthorized
 from tritonpack_loadtest import LoadTest, Outcome, run
 
 FREE_PORTS = ["--http-port", "0", "--grpc-port", "0", "--metrics-port", "0"]
@@ -87,6 +87,14 @@ def test_a_stop_answers_work_in_flight_and_leaves_nothing(number, slow):
         assert [reply.result().status for reply in replies] == [200] * 4
         assert server.process.wait(30) == 0
     assert_gone(server)
+
+
+def test_a_client_takes_a_stopping_server_for_a_busy_one(slow):
+    with Server(Settings(slow)) as server:
+        server._control.unload(server.models)
+        for url in (server.http_url, server.grpc_url):
+            with pytest.raises(Overloaded):
+                Client("tiny", url, timeout=1).classify("a")
 
 
 def test_a_killed_supervisor_takes_triton_with_it(slow):
