@@ -1,5 +1,6 @@
 """Whether a request can be answered in time. One that cannot is refused at once, so that the others still are."""
 
+import math
 from dataclasses import dataclass
 
 from tritonpack_ensemble.backlog import Job
@@ -8,42 +9,51 @@ from tritonpack_ensemble.tuning import Tuning
 
 CROWD = 64
 """Until an SLA has been stated, this many requests at once are never refused for their wait."""
-_LEEWAY = 1.15
-"""An SLA allows a few slow answers, and hardly any refusal."""
+_FIRST_REFUSAL_IN_SLAS, _SHEDDING_SECONDS = 1.4, 0.5
+"""An SLA allows a few slow answers and hardly any refusal, so a passing spike is let in. Once that fails, the server
+is overloaded, and for a while admits only what is safely inside the SLA."""
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """What a request would meet."""
+    """What a request would meet, in expected seconds."""
 
     now: float
     wait: float
-    """The expected seconds of others' work before it is answered."""
+    """Others' work that is ahead of it."""
+    crowding: float
+    """Further work that would come first, or share its batch, if the queue stayed this full."""
     own: float
-    """The expected seconds of its own work."""
     requests: int
     """Those of its kind, live or bulk, that were admitted and are not yet answered."""
     tokens: int
     """Those of its kind that wait."""
 
 
-@dataclass(frozen=True)
 class Admission:
-    limits: Limits
-    tuning: Tuning
+    def __init__(self, limits: Limits, tuning: Tuning) -> None:
+        self._limits, self._tuning = limits, tuning
+        self._shedding_until = -math.inf
 
     def admits(self, job: Job, outlook: Outlook) -> bool:
-        # An estimate is mended only by running something, so a request that has the model to itself is always tried.
-        if not outlook.requests and not job.bulk:
+        # An estimate is mended only by running something, so a request with no other of its kind is always tried.
+        if not outlook.requests:
             return True
-        full = outlook.requests >= self.limits.queue_requests or outlook.tokens + job.tokens > self.limits.queue_tokens
-        if outlook.requests and (full or outlook.now + outlook.wait + outlook.own > self.deadline(job, outlook)):
+        limits = self._limits
+        full = outlook.requests >= limits.queue_requests or outlook.tokens + job.tokens > limits.queue_tokens
+        if full or outlook.now + outlook.wait + outlook.own > self.deadline(job, outlook):
             return False
-        if job.bulk or (self.tuning.p99_ms is None and outlook.requests < CROWD):
+        # A request that is too large for the SLA may still wait as long as it runs.
+        if job.bulk or outlook.wait <= outlook.own or (self._tuning.p99_ms is None and outlook.requests < CROWD):
             return True
-        # A request too large for the SLA may wait as long as it runs.
-        return outlook.wait <= max(_LEEWAY * self.tuning.sla_seconds - outlook.own, outlook.own)
+        if outlook.now < self._shedding_until:
+            in_time = outlook.wait + outlook.crowding + outlook.own <= self._tuning.sla_seconds
+        else:
+            in_time = outlook.wait + outlook.own <= _FIRST_REFUSAL_IN_SLAS * self._tuning.sla_seconds
+        if not in_time:
+            self._shedding_until = outlook.now + _SHEDDING_SECONDS
+        return in_time
 
     def deadline(self, job: Job, outlook: Outlook) -> float:
         """The request's own, or else the model's default, with room for a request that is itself long."""
-        return job.deadline or job.arrival + self.limits.wait_seconds + 10 * outlook.own
+        return job.deadline or job.arrival + self._limits.wait_seconds + 10 * outlook.own

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from tritonpack_ensemble.sequences import Floats, Tokens
@@ -42,6 +42,10 @@ class Piece(NamedTuple):
     tokens: int
     longest: int
 
+    @property
+    def long(self) -> bool:
+        return self.longest > _SHORT
+
 
 class Backlog:
     """Live work goes before bulk work. Within each, a piece is due the later, the more of its job comes before it.
@@ -51,7 +55,9 @@ class Backlog:
 
     def __init__(self, padded: bool) -> None:
         self._padded = padded
-        self._heaps: dict[bool, list[Piece]] = {False: [], True: []}
+        self._short: list[Piece] = []
+        self._long: list[Piece] = []
+        self._bulk: list[Piece] = []
         self._tickets = count()
         self.tokens = {False: 0, True: 0}
         """Tokens that wait, by whether they are bulk."""
@@ -59,12 +65,16 @@ class Backlog:
     def __bool__(self) -> bool:
         return any(self.tokens.values())
 
+    def has_short(self) -> bool:
+        return bool(self._short)
+
     def add(self, job: Job, piece_tokens: int, delay_per_token: float) -> None:
         due = job.arrival
         for places, tokens in self._cut(job.sequences, piece_tokens):
             due += tokens * delay_per_token
             longest = len(job.sequences[places[-1]].ids)
-            heapq.heappush(self._heaps[job.bulk], Piece(due, next(self._tickets), job, places, tokens, longest))
+            piece = Piece(due, next(self._tickets), job, places, tokens, longest)
+            heapq.heappush(self._bulk if job.bulk else self._long if piece.long else self._short, piece)
         self.tokens[job.bulk] += job.tokens
 
     def ahead_of(self, job: Job, delay_per_token: float) -> int:
@@ -72,7 +82,7 @@ class Backlog:
         if job.bulk:
             return sum(self.tokens.values())
         due = job.arrival + job.tokens * delay_per_token if delay_per_token else math.inf
-        return sum(piece.tokens for piece in self._heaps[False] if piece.due <= due)
+        return sum(piece.tokens for piece in chain(self._short, self._long) if piece.due <= due)
 
     def _cut(self, sequences: Sequence[Tokens], most: int) -> Iterator[tuple[list[int], int]]:
         """Sequences of like lengths go together, which leaves rows full."""
@@ -91,14 +101,19 @@ class Backlog:
         shorter, longer = sorted((one, other))
         return longer <= 1.25 * shorter + 4 or (longer <= _SHORT and not self._padded)
 
-    def take(self, most: int) -> list[Piece]:
+    def _next(self) -> list[Piece]:
+        """The heap whose first piece is next in line."""
+        return min(filter(None, (self._short, self._long)), key=lambda heap: heap[0], default=self._bulk)
+
+    def take(self, most: int, only_short: bool) -> list[Piece]:
         """The piece that is due first, and those next in line that go well with it, up to `most` tokens."""
-        bulk = not self._heaps[False]
-        heap = self._heaps[bulk]
+        heap = self._short if only_short else self._next()
         batch = [heapq.heappop(heap)]
         tokens = batch[0].tokens
-        while heap and tokens + heap[0].tokens <= most and self._alike(batch[0].longest, heap[0].longest):
+        while heap and (only_short or heap is self._next()):
+            if tokens + heap[0].tokens > most or not self._alike(batch[0].longest, heap[0].longest):
+                break
             batch.append(heapq.heappop(heap))
             tokens += batch[-1].tokens
-        self.tokens[bulk] -= tokens
+        self.tokens[heap is self._bulk] -= tokens
         return batch

@@ -48,6 +48,7 @@ class Batch(NamedTuple):
 class _Run(NamedTuple):
     start: float
     tokens: int
+    long: bool
 
 
 class Scheduler:
@@ -70,9 +71,10 @@ class Scheduler:
         self._tuning = tuning or Tuning()
         self._admission = Admission(manifest.limits, tuning) if tuning else None
         self._backlog = Backlog(padded=not manifest.signature.packed)
-        self._changed = threading.Condition()
+        lock = threading.RLock()
+        self._changed, self._blocked = threading.Condition(lock), threading.Condition(lock)
         self._closed = False
-        self._runs: dict[Seat, _Run] = {}
+        self._runs: dict[Seat | None, _Run] = {}
         self._open = {False: 0, True: 0}
         self._narrow_until = self._last_hurried = -math.inf
         self._recent_seconds, self._recent_tokens = 0.0, 1.0
@@ -80,6 +82,8 @@ class Scheduler:
             threading.Thread(target=self._work, args=(Seat(cpus, place),), name=f"engine-{place}", daemon=True)
             for place in range(self._engines)
         ]
+        if tuning and tuning.patience:
+            self._threads.append(threading.Thread(target=self._overtake, name="overtaker", daemon=True))
         for thread in self._threads:
             thread.start()
 
@@ -107,7 +111,7 @@ class Scheduler:
             self._open[job.bulk] += 1
             if not job.bulk and len(job.sequences) < _FEW_SEQUENCES:
                 self._last_hurried = now
-            self._changed.notify()
+            self._announce()
 
     def _check(self, job: Job, now: float, delay: float) -> None:
         if self._closed:
@@ -120,12 +124,10 @@ class Scheduler:
             raise Expired()
         pace, engines = self._pace, self._engines
         running = sum(max(0.0, run.start + run.tokens * pace - now) for run in self._runs.values())
-        # The last of the work ahead shares the request's batch, which one engine runs alone.
-        ahead = self._backlog.ahead_of(job, delay)
-        shared = min(ahead, self._brisk_tokens / 2) * (engines - 1)
-        wait = (running + (ahead + shared) * pace) / engines
+        wait = (running + self._backlog.ahead_of(job, delay) * pace) / engines
+        crowding = min(wait, job.tokens * delay) + min(wait, self._brisk_tokens / 2 * pace)
         own = job.tokens * pace / min(engines, len(job.sequences))
-        outlook = Outlook(now, wait, own, self._open[job.bulk], self._backlog.tokens[job.bulk])
+        outlook = Outlook(now, wait, crowding, own, self._open[job.bulk], self._backlog.tokens[job.bulk])
         if not self._admission.admits(job, outlook):
             raise Overloaded("The server is overloaded, and could not answer in time. Retry later, or add capacity.")
         job.deadline = self._admission.deadline(job, outlook)
@@ -135,45 +137,57 @@ class Scheduler:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+            self._blocked.notify_all()
         for thread in self._threads if wait else ():
             thread.join()
 
     def _work(self, seat: Seat) -> None:
-        while self._wait_for_work():
-            start = time.monotonic()
+        while self._wait_for(self._changed, lambda: bool(self._backlog)):
+            wanted = time.monotonic()
             seat.take(self.engine.threads)
             try:
-                replies = self._step(seat, start)
+                replies = self._step(seat, wanted)
             finally:
                 seat.release()
-            for job, outcome in replies:
-                job.reply(outcome)
+            _deliver(replies)
         seat.close()
 
-    def _wait_for_work(self) -> bool:
-        with self._changed:
-            self._changed.wait_for(lambda: self._backlog or self._closed)
-            return bool(self._backlog)
+    def _overtake(self) -> None:
+        """A run cannot be interrupted. So while every engine is on a long text, short ones share those CPUs."""
+        while self._wait_for(self._blocked, self._held_up):
+            _deliver(self._step(None, time.monotonic()))
 
-    def _take(self, now: float) -> list[Piece]:
-        if not self._backlog:
+    def _held_up(self) -> bool:
+        return sum(run.long for run in self._runs.values()) == self._engines and self._backlog.has_short()
+
+    def _wait_for(self, signal: threading.Condition, work: Callable[[], bool]) -> bool:
+        with signal:
+            signal.wait_for(lambda: work() or self._closed)
+            return work()
+
+    def _announce(self) -> None:
+        if self._backlog:
+            self._changed.notify()
+        if self._held_up():
+            self._blocked.notify()
+
+    def _take(self, now: float, overtaking: bool) -> list[Piece]:
+        if not (self._held_up() if overtaking else self._backlog):
             return []
         # Engines take even shares: one large batch beside several tiny ones is slower for all.
         share = (sum(self._backlog.tokens.values()) + sum(run.tokens for run in self._runs.values())) // self._engines
         most = self._brisk_tokens if now - self._last_hurried < _HURRIED_SECONDS else _MOST_TOKENS
-        taken = self._backlog.take(min(most, max(share + _FEWEST_TOKENS // 4, _FEWEST_TOKENS)))
-        if self._backlog:
-            self._changed.notify()
-        return taken
+        return self._backlog.take(min(most, max(share + _FEWEST_TOKENS // 4, _FEWEST_TOKENS)), overtaking)
 
-    def _step(self, seat: Seat, wanted: float) -> Replies:
+    def _step(self, seat: Seat | None, wanted: float) -> Replies:
         """Runs one batch, and returns the jobs that it ended. `wanted` is when the thread asked for its CPU."""
         with self._changed:
             start = time.monotonic()
-            taken = self._take(start)
+            taken = self._take(start, overtaking=not seat)
             replies = self._end((piece.job for piece in taken if (piece.job.deadline or math.inf) < start), Expired())
             pieces = [piece for piece in taken if not piece.job.over]
             if not pieces:
+                self._announce()
                 return replies
             jobs, tokens = {piece.job for piece in pieces}, sum(piece.tokens for piece in pieces)
             begun = [job for job in jobs if not job.started]
@@ -183,8 +197,9 @@ class Scheduler:
                 self._narrow_until = max(self._narrow_until, start + _CROWDED_SECONDS)
             # Several threads finish a batch sooner and spend more on it, which pays only while nothing else wants them.
             alone = not self._backlog and not self._runs and start > self._narrow_until
-            self._runs[seat] = _Run(start, tokens)
-        engine = self._wide if alone and self._wide and seat.widen(self._wide.threads) else self.engine
+            self._runs[seat] = _Run(start, tokens, pieces[0].long)
+            self._announce()
+        engine = self._wide if alone and self._wide and seat and seat.widen(self._wide.threads) else self.engine
         places = [(piece.job, place) for piece in pieces for place in piece.places]
         used = time.process_time()
         try:
@@ -202,10 +217,10 @@ class Scheduler:
                 and time.process_time() - used < _FULL_USE * engine.threads * (end - start) - _SLICE
             ):
                 self._narrow_until = end + _CONTENDED_SECONDS
-            # The wait for a CPU counts, so that admission knows what other models leave to this one.
-            self._recent_seconds = (
-                _SMOOTHING * self._recent_seconds + (end - wanted) * engine.threads / self.engine.threads
-            )
+            # The wait for a CPU counts, so that admission knows what other models leave to this one. An overtaking
+            # batch's time is counted in the runs that it slowed.
+            spent = (end - wanted) * engine.threads / self.engine.threads if seat else 0
+            self._recent_seconds = _SMOOTHING * self._recent_seconds + spent
             self._recent_tokens = _SMOOTHING * self._recent_tokens + tokens
             for (job, place), states in zip(places, output.states, strict=True):
                 job.states[place] = states
@@ -223,3 +238,8 @@ class Scheduler:
                 self._open[job.bulk] -= 1
                 replies.append((job, outcome))
         return replies
+
+
+def _deliver(replies: Replies) -> None:
+    for job, outcome in replies:
+        job.reply(outcome)

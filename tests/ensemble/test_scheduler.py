@@ -9,7 +9,7 @@ import pytest
 
 from tritonpack_ensemble import scheduler as module
 from tritonpack_ensemble.admission import CROWD
-from tritonpack_ensemble.backlog import Job
+from tritonpack_ensemble.backlog import Backlog, Job
 from tritonpack_ensemble.engine import Output
 from tritonpack_ensemble.errors import Expired, Overloaded, Stuck
 from tritonpack_ensemble.manifest import Behaviour, Limits, Manifest, Signature, Source
@@ -19,11 +19,11 @@ from tritonpack_ensemble.tuning import Tuning
 
 
 class Rig:
-    """A token takes 1 ms by the scheduler's clock. The engine is busy with job 0 until `finish`."""
+    """A token takes 1 ms by the scheduler's clock. Until `finish`, the engine holds job 0 and any but job 7."""
 
     threads = 1
 
-    def __init__(self, monkeypatch, limits, **tuning):
+    def __init__(self, monkeypatch, limits, first, **tuning):
         self.now, self.batches, self.outcomes = 1.0, [], {}
         self.entered, self.free = SimpleQueue(), threading.Event()
         monkeypatch.setattr(module, "time", self)
@@ -39,7 +39,7 @@ class Rig:
         while -1 not in self.outcomes:
             time.sleep(0.001)
         self.free.clear()
-        self.add(0, 10)
+        self.add(0, first)
         for _ in range(2):
             self.entered.get()
 
@@ -50,7 +50,8 @@ class Rig:
 
     def run(self, sequences):
         self.entered.put(None)
-        self.free.wait()
+        if sequences[0].ids[0] != 7:
+            self.free.wait()
         self.batches.append([each.ids[0] for each in sequences])
         self.now += sum(len(each.ids) for each in sequences) / 1000
         if 13 in self.batches[-1]:
@@ -70,7 +71,7 @@ class Rig:
 @pytest.fixture
 def rig(monkeypatch):
     made = []
-    yield lambda limits=None, **tuning: made.append(Rig(monkeypatch, limits, **tuning)) or made[-1]
+    yield lambda limits=None, first=10, **tuning: made.append(Rig(monkeypatch, limits, first, **tuning)) or made[-1]
     made[-1].finish()
 
 
@@ -82,14 +83,23 @@ def test_what_waits_is_batched_and_answered_in_its_own_order(rig):
     assert (rig.outcomes[1].tolist(), rig.outcomes[2].tolist()) == ([[30], [5], [12]], [[7]])
 
 
-@pytest.mark.parametrize(("patience", "expected"), [(8, [[2], [1], [3]]), (0, [[1], [2, 3]])])
-def test_short_passes_long_until_long_is_due(patience, expected, rig):
-    rig = rig(patience=patience)
-    rig.add(1, 400)
-    rig.add(2, 10)
-    rig.now += 8 * 0.4
-    rig.add(3, 10)
-    assert rig.finish() == expected
+@pytest.mark.parametrize(("delay", "expected"), [(0.008, [2, 1, 3]), (0, [1, 2, 3])])
+def test_short_passes_long_until_long_is_due(delay, expected):
+    backlog, order = Backlog(padded=False), []
+    for name, length, arrival in ((1, 400, 0), (2, 10, 0), (3, 10, 3.2)):
+        backlog.add(Job([Tokens([name] * length, 0)], print, arrival), 512, delay)
+    while backlog:
+        order += [piece.job.sequences[0].ids[0] for piece in backlog.take(512, only_short=False)]
+    assert order == expected
+
+
+def test_short_does_not_wait_for_a_long_one_that_is_running(rig):
+    rig = rig(first=400)
+    rig.add(7, 10)
+    rig.entered.get(timeout=30)
+    while 7 not in rig.outcomes:
+        time.sleep(0.001)
+    assert 0 not in rig.outcomes
 
 
 def test_bulk_yields_and_never_causes_a_live_refusal(rig):
@@ -111,7 +121,19 @@ def admitted(rig, count, **options):
 
 
 def test_what_would_miss_the_sla_is_refused(rig):
-    assert admitted(rig(p99_ms=200), 100) == 22
+    rig = rig(p99_ms=104)
+    assert admitted(rig, 100) == 13  # With the 10 ms that are running, the next would take 150 ms: over 1.4 SLAs.
+
+
+def test_after_a_refusal_only_what_is_safe_is_admitted_for_a_while(rig):
+    rig = rig(p99_ms=104)
+    assert admitted(rig, 100) == 13
+    rig.add(1, 2)  # It passes them all.
+    with pytest.raises(Overloaded):
+        rig.now += 0.1
+        rig.add(2, 2)
+    rig.now += 1
+    rig.add(3, 2)
 
 
 def test_without_a_stated_sla_a_crowd_is_served(rig):
@@ -120,7 +142,7 @@ def test_without_a_stated_sla_a_crowd_is_served(rig):
 
 def test_what_would_miss_its_own_timeout_is_refused(rig):
     rig = rig()
-    assert admitted(rig, 100, deadline=rig.now + 0.055) == 4
+    assert admitted(rig, 100, deadline=rig.now + 0.105) == 9
 
 
 @pytest.mark.parametrize(("limits", "expected"), [(Limits(queue_requests=5), 5), (Limits(queue_tokens=75), 7)])
