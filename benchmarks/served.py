@@ -18,11 +18,15 @@ CLIENTS = 32
 
 
 def main() -> None:
-    parser = workloads.parser(__doc__)
+    parser = workloads.parser(__doc__, needs_data=False)
     parser.add_argument("--model", default=workloads.DEFAULT_MODEL)
     parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    if not options.data:
+        print("No --data was given, so the texts are the built-in ones.")
+        options.work /= "built-in"
+        options.data = workloads.Data.built_in(options.work)
     name, texts, cpus = options.model.rpartition("/")[2], options.data.texts("tickets"), usable_cpus()
     repository = built(options.work, name, options.model, options.data.path("tickets"))
     exported = options.work / f"{name}.textbook"
