@@ -88,3 +88,4 @@ class Tally:
         self._closed.set()
         self._added.set()
         self._thread.join()
+        self._counters.clear()

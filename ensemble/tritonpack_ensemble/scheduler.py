@@ -16,6 +16,7 @@ from tritonpack_ensemble.errors import Expired, Overloaded, Stuck
 from tritonpack_ensemble.manifest import Manifest
 from tritonpack_ensemble.sequences import Floats
 from tritonpack_ensemble.tuning import Tuning
+from tritonpack_ensemble.widening import Wide
 
 _FEWEST_TOKENS, _MOST_TOKENS = 96, 512
 """A smaller batch spends its time reading the weights. A larger one gains nothing, and leaves the cache."""
@@ -24,10 +25,6 @@ _SHARE_OF_SLA = 0.3
 _FEW_SEQUENCES = 8
 """Somebody is waiting on a request with fewer. Without such requests, batches are as large as is useful."""
 _SMOOTHING = 0.9
-_CROWDED_SECONDS, _CONTENDED_SECONDS = 0.05, 1.0
-"""How long the wide engine rests after requests have overlapped, and after it was short of CPUs."""
-_FULL_USE, _SLICE = 0.75, 0.003
-"""It was short of CPUs if it used less than this share of them, by more than one of the kernel's time slices."""
 _HURRIED_SECONDS, _STUCK_SECONDS = 5.0, 300.0
 
 Replies = list[tuple[Job, Floats | Exception]]
@@ -66,7 +63,7 @@ class Scheduler:
         tuning: Tuning | None = None,
         observe: Callable[[Batch], None] = lambda _: None,
     ) -> None:
-        self.engine, self._wide, self._observe = engine, wide, observe
+        self.engine, self._wide, self._observe = engine, Wide(wide) if wide else None, observe
         self._engines = max(1, cpus // engine.threads)
         self._tuning = tuning or Tuning()
         self._admission = Admission(manifest.limits, tuning) if tuning else None
@@ -76,7 +73,7 @@ class Scheduler:
         self._closed = False
         self._runs: dict[Seat | None, _Run] = {}
         self._open = {False: 0, True: 0}
-        self._narrow_until = self._last_hurried = -math.inf
+        self._last_hurried = -math.inf
         self._recent_seconds, self._recent_tokens = 0.0, 1.0
         self._threads = [
             threading.Thread(target=self._work, args=(Seat(cpus, place),), name=f"engine-{place}", daemon=True)
@@ -193,15 +190,13 @@ class Scheduler:
             begun = [job for job in jobs if not job.started]
             for job in begun:
                 job.started = True
-            if sum(self._open.values()) > 1:
-                self._narrow_until = max(self._narrow_until, start + _CROWDED_SECONDS)
-            # Several threads finish a batch sooner and spend more on it, which pays only while nothing else wants them.
-            alone = not self._backlog and not self._runs and start > self._narrow_until
+            if self._wide and sum(self._open.values()) > 1:
+                self._wide.note_crowd()
+            alone = not self._backlog and not self._runs
             self._runs[seat] = _Run(start, tokens, pieces[0].long)
             self._announce()
-        engine = self._wide if alone and self._wide and seat and seat.widen(self._wide.threads) else self.engine
+        engine = self._wide if alone and self._wide and seat and self._wide.claim(seat) else self.engine
         places = [(piece.job, place) for piece in pieces for place in piece.places]
-        used = time.process_time()
         try:
             output = engine.run([job.sequences[place] for job, place in places])
         except Exception as error:  # The thread must outlive whatever a batch raises.
@@ -211,12 +206,6 @@ class Scheduler:
         end = time.monotonic()
         with self._changed:
             del self._runs[seat]
-            # When other processes hold the CPUs, a wide batch's threads only wait for each other.
-            if (
-                engine is self._wide
-                and time.process_time() - used < _FULL_USE * engine.threads * (end - start) - _SLICE
-            ):
-                self._narrow_until = end + _CONTENDED_SECONDS
             # The wait for a CPU counts, so that admission knows what other models leave to this one. An overtaking
             # batch's time is counted in the runs that it slowed.
             spent = (end - wanted) * engine.threads / self.engine.threads if seat else 0

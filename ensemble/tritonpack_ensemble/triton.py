@@ -89,7 +89,9 @@ class _Step:
         return responses
 
     def finalize(self) -> None:
+        # A metric that outlives this call crashes the worker as it exits. Each must go before its family.
         self.tally.close()
+        self._families.clear()
 
 
 class Tokenize(_Step):

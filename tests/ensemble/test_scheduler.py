@@ -46,8 +46,6 @@ class Rig:
     def monotonic(self):
         return self.now
 
-    process_time = monotonic
-
     def run(self, sequences):
         self.entered.put(None)
         if sequences[0].ids[0] != 7:

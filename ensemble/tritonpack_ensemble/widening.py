@@ -1,0 +1,38 @@
+"""When a batch should run on several CPUs at once.
+
+That finishes it sooner and spends more on it, which pays only while nothing else wants those CPUs.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+
+from tritonpack_ensemble.cores import Seat
+from tritonpack_ensemble.engine import Engine, Output
+from tritonpack_ensemble.sequences import Tokens
+
+_CROWDED_SECONDS, _CONTENDED_SECONDS = 0.05, 1.0
+"""How long it rests after requests have overlapped, and after it was short of CPUs."""
+_FULL_USE, _SLICE = 0.75, 0.003
+"""It was short of CPUs if it used less than this share of them, by more than one of the kernel's time slices."""
+
+
+class Wide:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self.threads = engine, engine.threads
+        self._resting_until = -math.inf
+
+    def note_crowd(self) -> None:
+        self._resting_until = max(self._resting_until, time.monotonic() + _CROWDED_SECONDS)
+
+    def claim(self, seat: Seat) -> bool:
+        return time.monotonic() > self._resting_until and seat.widen(self.threads)
+
+    def run(self, sequences: Sequence[Tokens]) -> Output:
+        start, used = time.monotonic(), time.process_time()
+        output = self._engine.run(sequences)
+        end = time.monotonic()
+        # When other processes hold the CPUs, the threads only wait for each other.
+        if time.process_time() - used < _FULL_USE * self.threads * (end - start) - _SLICE:
+            self._resting_until = end + _CONTENDED_SECONDS
+        return output
