@@ -28,6 +28,10 @@ class Sample:
     truth: str | None = None
     """The row's `label` or `reference`."""
 
+    @property
+    def characters(self) -> int:
+        return sum(map(len, self.inputs.values()))
+
 
 @dataclass(frozen=True, slots=True)
 class BadRow:

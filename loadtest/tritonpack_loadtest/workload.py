@@ -34,7 +34,7 @@ def ask_task(test: LoadTest) -> str:
 
 def _everyday_samples(task: Task[Any]) -> list[Sample]:
     """The built-in set's few documents are there to test truncation. At 2% of it, they alone would set the P99."""
-    return [sample for sample in builtin_samples(task) if sum(map(len, sample.inputs.values())) <= _EVERYDAY_CHARACTERS]
+    return [sample for sample in builtin_samples(task) if sample.characters <= _EVERYDAY_CHARACTERS]
 
 
 AskTask: TypeAlias = Callable[[LoadTest], str]

@@ -33,7 +33,7 @@ def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
     chunk: list[Row] = []
     characters = 0
     for row in rows:
-        size = sum(map(len, row.inputs.values())) if isinstance(row, Sample) else 0
+        size = row.characters if isinstance(row, Sample) else 0
         if chunk and (len(chunk) == REQUEST_ROWS or characters + size > REQUEST_CHARACTERS):
             yield chunk
             chunk, characters = [], 0

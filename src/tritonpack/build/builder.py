@@ -108,14 +108,18 @@ def _prove(
     if holdout.own:
         _check_rows(task, [*holdout.gate, *(holdout.calibration or [])])
     # Probes are never the user's samples, which a repository must not carry off.
-    probes = columns_of([sample for sample in builtin if _size(sample) <= _PROBE_CHARACTERS][:_PROBES])
+    probes = columns_of([sample for sample in builtin if sample.characters <= _PROBE_CHARACTERS][:_PROBES])
     manifest = manifest.model_copy(update={"probes": {k: tuple(v) for k, v in probes.items()}, "host": describe_host()})
     reference = route.reference()
     say(f"Answering {len(holdout.gate):,} {'of your' if holdout.own else 'built-in'} samples in fp32")
     gate = Gate(draft, manifest, holdout.gate, reference, by_labels=route.trained_in_int8)
     if verifying:
         say("Comparing fp32 with the reference library")
-        rows = [*holdout.gate[:_VERIFIED_ROWS], *builtin[-_VERIFIED_ROWS:], max(builtin, key=_size)]
+        rows = [
+            *holdout.gate[:_VERIFIED_ROWS],
+            *builtin[-_VERIFIED_ROWS:],
+            max(builtin, key=lambda sample: sample.characters),
+        ]
         with gate.open_reference() as model:
             manifest = manifest.model_copy(update={"verification": verify(checkpoint, model, rows)})
         if manifest.verification and manifest.verification.failures:
@@ -133,10 +137,6 @@ def _try(
         if any(not trial.verdict.failures for trial in variant.trials):
             return variant
     return variant.model_copy(update={"graphs": {}})
-
-
-def _size(sample: Sample) -> int:
-    return sum(map(len, sample.inputs.values()))
 
 
 def _check_rows(task: Task, samples: Sequence[Sample]) -> None:

@@ -23,7 +23,7 @@ _ALONE_CHARACTERS, _TIMED_CHARACTERS = 4_000, 10_000
 
 
 def _leading(samples: Sequence[Sample], characters: int) -> Sequence[Sample]:
-    sizes = accumulate(sum(map(len, sample.inputs.values())) for sample in samples)
+    sizes = accumulate(sample.characters for sample in samples)
     return samples[: max(8, sum(size <= characters for size in sizes))]
 
 
