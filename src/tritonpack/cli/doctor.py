@@ -7,21 +7,22 @@ from typing import Annotated, Any
 
 import typer
 
+from tritonpack.doctor.versions import EXAMPLES
 from tritonpack.errors import TritonpackError
 
 
-def _part(example: str) -> Any:
-    return typer.Option(metavar="VERSION", help=f"Resolve with this part fixed, such as {example}.")
+def _part(name: str) -> Any:
+    return typer.Option(metavar="VERSION", help=f"Resolve with this part fixed, such as {EXAMPLES[name]}.")
 
 
 def doctor(
-    driver: Annotated[str | None, _part("535 or 535.104.05")] = None,
-    cuda: Annotated[str | None, _part("11.8 or cu118")] = None,
-    cudnn: Annotated[str | None, _part("9 or 8.9.2")] = None,
-    tensorrt: Annotated[str | None, _part("10.11")] = None,
-    onnxruntime: Annotated[str | None, _part("1.20.1")] = None,
-    torch: Annotated[str | None, _part("2.3.1 or 2.3.1+cu118")] = None,
-    triton: Annotated[str | None, _part("25.06 or 2.59")] = None,
+    driver: Annotated[str | None, _part("driver")] = None,
+    cuda: Annotated[str | None, _part("cuda")] = None,
+    cudnn: Annotated[str | None, _part("cudnn")] = None,
+    tensorrt: Annotated[str | None, _part("tensorrt")] = None,
+    onnxruntime: Annotated[str | None, _part("onnxruntime")] = None,
+    torch: Annotated[str | None, _part("torch")] = None,
+    triton: Annotated[str | None, _part("triton")] = None,
     binding: Annotated[
         str | None, typer.Option(metavar="NAME", help="Resolve for ONNX Runtime in this language: python or java.")
     ] = None,

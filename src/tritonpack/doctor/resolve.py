@@ -8,18 +8,8 @@ from tritonpack.doctor.commands import Pip
 from tritonpack.doctor.facts import FACTS
 from tritonpack.doctor.reasons import why_none, why_unknown
 from tritonpack.doctor.stacks import Fixed, newest
-from tritonpack.doctor.versions import tidy
+from tritonpack.doctor.versions import EXAMPLES, tidy
 from tritonpack.errors import TritonpackError
-
-_EXAMPLES = {
-    "driver": "535 or 535.104.05",
-    "cuda": "11.8 or cu118",
-    "cudnn": "9 or 8.9.2",
-    "tensorrt": "10.11",
-    "onnxruntime": "1.20.1",
-    "torch": "2.3.1 or 2.3.1+cu118",
-    "triton": "25.06 or 2.59",
-}
 
 
 @dataclass(frozen=True)
@@ -45,7 +35,7 @@ def read_fixed(typed: Mapping[str, str]) -> Fixed:
         elif version := tidy(part, text):
             fixed[part] = version
         else:
-            raise TritonpackError(f"--{part} {text!r} is not a released version. Give one like {_EXAMPLES[part]}.")
+            raise TritonpackError(f"--{part} {text!r} is not a released version. Give one like {EXAMPLES[part]}.")
     return fixed
 
 

@@ -6,6 +6,15 @@ from functools import cache
 
 Version = tuple[int, ...]
 
+EXAMPLES = {
+    "driver": "535 or 535.104.05",
+    "cuda": "11.8 or cu118",
+    "cudnn": "9 or 8.9.2",
+    "tensorrt": "10.11",
+    "onnxruntime": "1.20.1",
+    "torch": "2.3.1 or 2.3.1+cu118",
+    "triton": "25.06 or 2.59",
+}
 _TYPED = re.compile(
     r"(?:\S*:)?(?:[a-z][a-z_ -]*=*)?(?P<numbers>\d{1,9}(?:\.\d{1,9})*)"
     r"(?:\.[x*]|\.post\d+)?(?:-py3)?(?:\+(?P<build>\w+))?",
