@@ -27,6 +27,8 @@ class Job:
     arrival: float
     deadline: float | None = None
     bulk: bool = False
+    on_run: Callable[[float, float], object] | None = None
+    """For a profile: it is told the start and end of each run that holds a piece of the job, on that run's thread."""
     states: dict[int, Floats] = field(default_factory=dict)
     started: bool = False
     over: bool = False

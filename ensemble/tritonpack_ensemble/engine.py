@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -37,6 +37,16 @@ class Candidate:
 
     def __str__(self) -> str:
         return f"{self.variant.precision} on the {self.provider.name} provider"
+
+
+class Runner(Protocol):
+    """What an encoder's engine and a translator's have in common: enough to be probed, timed and chosen."""
+
+    candidate: Candidate
+    threads: int
+
+    def probe(self, sequences: Sequence[Tokens]) -> list[Floats]:
+        """For each sequence, values that all the weights bear on, and that no near tie can turn."""
 
 
 class Output(NamedTuple):
@@ -84,6 +94,9 @@ class Engine:
             states.update(zip(places, output.states, strict=True))
             slots += output.slots
         return Output([states[place] for place in range(len(sequences))], slots)
+
+    def probe(self, sequences: Sequence[Tokens]) -> list[Floats]:
+        return self.run(sequences).states
 
     def feeds(self, rows: Rows) -> Tensors:
         roles = self._signature.inputs

@@ -59,7 +59,7 @@ def hand_over(
         translator = _open_translator(version, manifest, placement, variant)
         return schedule(manifest, translator, placement.in_flight, None, tuning, observe)
     engine = Engine(version, manifest, Candidate(variant, handed(placement.backend, routes, session)))
-    return Scheduler(manifest, engine, placement.in_flight, None, tuning, observe, appetite(routes, placement.on_gpu))
+    return schedule(manifest, engine, placement.in_flight, None, tuning, observe, appetite(routes, placement.on_gpu))
 
 
 def _open_translator(version: Version, manifest: Manifest, placement: Placement, variant: Variant) -> PooledTranslator:

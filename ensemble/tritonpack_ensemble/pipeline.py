@@ -6,17 +6,18 @@ from functools import partial
 from queue import SimpleQueue
 
 from tritonpack_ensemble.backlog import Job
-from tritonpack_ensemble.engine import Candidate, Engine
+from tritonpack_ensemble.engine import Candidate, Engine, Runner
 from tritonpack_ensemble.host import usable_cpus
 from tritonpack_ensemble.manifest import Manifest, Version
 from tritonpack_ensemble.pinning import away_from_home, on_node
 from tritonpack_ensemble.providers import DEFAULT
-from tritonpack_ensemble.scheduler import Appetite, Batch, Scheduler
+from tritonpack_ensemble.scheduler import Appetite, Batch, EncoderScheduler, Scheduler
 from tritonpack_ensemble.selection import choose, probed
 from tritonpack_ensemble.sequences import Columns, Floats, Note, Tensors
 from tritonpack_ensemble.sharing import one_copy
 from tritonpack_ensemble.tasks import open_task
 from tritonpack_ensemble.tasks.base import Task
+from tritonpack_ensemble.translation.engine import TranslationEngine
 from tritonpack_ensemble.translation.pooled import PooledTranslator
 from tritonpack_ensemble.translation.scheduler import TranslationScheduler
 from tritonpack_ensemble.translation.translator import Translator
@@ -33,7 +34,7 @@ def open_engine(
     threads: int = 1,
     callers: int = 1,
     row_length: int | None = None,
-) -> Engine:
+) -> Runner:
     if manifest.behaviour.generation:
         kind = Translator if candidate.dialect == "fused" else PooledTranslator
         return kind(version, manifest, candidate, threads, callers)
@@ -42,17 +43,17 @@ def open_engine(
 
 def schedule(
     manifest: Manifest,
-    engine: Engine,
+    engine: Runner,
     cpus: int,
-    wide: Engine | None = None,
+    wide: Runner | None = None,
     tuning: Tuning | None = None,
     observe: Callable[[Batch], None] = lambda _: None,
     appetite: Appetite | None = None,
-    copies: Mapping[int, Engine] | None = None,
+    copies: Mapping[int, Runner] | None = None,
 ) -> Scheduler:
-    if isinstance(engine, Translator):
+    if isinstance(engine, TranslationEngine):
         return TranslationScheduler(manifest, engine, cpus, wide, tuning, observe, engine.appetite, copies)
-    return Scheduler(manifest, engine, cpus, wide, tuning, observe, appetite, copies)
+    return EncoderScheduler(manifest, engine, cpus, wide, tuning, observe, appetite, copies)
 
 
 def start_scheduler(
@@ -62,12 +63,13 @@ def start_scheduler(
     tuning: Tuning | None = None,
     observe: Callable[[Batch], None] = lambda _: None,
     cpus: int | None = None,
+    opener: Callable[..., Runner] = open_engine,
 ) -> Scheduler:
     """A scheduler on the best engine for this host, probed and warm."""
     cpus = cpus or usable_cpus()
     probes = open_task(version, manifest).tokenize(manifest.probes).sequences
     threads, row_length = (min(tuning.threads, cpus), tuning.row_length) if tuning else (1, None)
-    start = partial(open_engine, version, manifest, row_length=row_length)
+    start = partial(opener, version, manifest, row_length=row_length)
     shared = partial(start, threads=threads, callers=cpus // threads)
     with on_node(cpus):
         engine = choose(version, manifest, shared, probes, say)

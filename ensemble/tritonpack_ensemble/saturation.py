@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tritonpack_ensemble.engine import Candidate, Engine
+from tritonpack_ensemble.engine import Candidate, Runner
 from tritonpack_ensemble.errors import LoadError
 from tritonpack_ensemble.host import this_cpu
 from tritonpack_ensemble.providers import DEFAULT
@@ -20,12 +20,12 @@ _EXACT = replace(DEFAULT, open=lambda use: DEFAULT.open(replace(use, dialect="st
 _SAME = 1e-4
 
 
-def refuse_saturation(engine: Engine, start: Callable[[Candidate], Engine], probes: Sequence[Tokens]) -> None:
+def refuse_saturation(engine: Runner, start: Callable[[Candidate], Runner], probes: Sequence[Tokens]) -> None:
     variant = engine.candidate.variant
     if variant.precision != "int8" or "fused" not in variant.graphs or not this_cpu().int8_can_saturate:
         return
     usual = engine if engine.candidate.provider is DEFAULT else start(Candidate(variant, DEFAULT))
-    found, exact = (np.concatenate(each.run(probes).states) for each in (usual, start(Candidate(variant, _EXACT))))
+    found, exact = (np.concatenate(each.probe(probes)) for each in (usual, start(Candidate(variant, _EXACT))))
     error = np.linalg.norm(found - exact) / max(float(np.linalg.norm(exact)), 1.0)
     if not error <= _SAME:
         raise LoadError(f"its weights saturate on a CPU without VNNI, which puts the probes off by {error:.1%}")

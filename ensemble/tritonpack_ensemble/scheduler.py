@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from tritonpack_ensemble.admission import OVERLOADED, Admission, Outlook
 from tritonpack_ensemble.backlog import Backlog, Job, Piece
 from tritonpack_ensemble.cores import Seat
-from tritonpack_ensemble.engine import Engine
+from tritonpack_ensemble.engine import Engine, Runner
 from tritonpack_ensemble.errors import Expired, Overloaded, Stuck
 from tritonpack_ensemble.manifest import Manifest
 from tritonpack_ensemble.sequences import Floats
@@ -67,7 +68,7 @@ class Run(NamedTuple):
     long: bool
 
 
-class Scheduler:
+class Scheduler(ABC):
     """Runs `engine` on as many threads as fit the CPUs. While batches come singly, they go to `wide`.
     `copies` of the engine serve the threads on other NUMA nodes.
 
@@ -76,18 +77,16 @@ class Scheduler:
     Without a `tuning`, nobody is waiting on an SLA: nothing is refused, and batches are as large as is useful.
     """
 
-    _overtakes = True
-
     def __init__(
         self,
         manifest: Manifest,
-        engine: Engine,
+        engine: Runner,
         cpus: int,
-        wide: Engine | None = None,
+        wide: Runner | None = None,
         tuning: Tuning | None = None,
         observe: Callable[[Batch], None] = lambda _: None,
         appetite: Appetite | None = None,
-        copies: Mapping[int, Engine] | None = None,
+        copies: Mapping[int, Runner] | None = None,
     ) -> None:
         self._copies = copies or {}
         self._appetite = appetite or Appetite()
@@ -109,13 +108,19 @@ class Scheduler:
             threading.Thread(target=self._work, args=(seat,), name=f"engine-{place}", daemon=True)
             for place, seat in enumerate(seats)
         ]
-        if self._overtakes and tuning and tuning.patience:
-            self._threads.append(threading.Thread(target=self._overtake, name="overtaker", daemon=True))
+        self._threads += self._overtakers(tuning)
         for thread in self._threads:
             thread.start()
 
-    def _open_backlog(self, manifest: Manifest) -> Backlog:
-        return Backlog(not manifest.signature.packed, self._appetite.row_lengths)
+    @abstractmethod
+    def _open_backlog(self, manifest: Manifest) -> Backlog: ...
+
+    @abstractmethod
+    def _work(self, seat: Seat) -> None:
+        """An engine thread's life."""
+
+    def _overtakers(self, tuning: Tuning | None) -> list[threading.Thread]:
+        return []
 
     def _note_pace(self, seconds: float, tokens: float, smoothing: float = _SMOOTHING) -> None:
         self._recent_seconds = smoothing * self._recent_seconds + seconds
@@ -179,11 +184,6 @@ class Scheduler:
         for thread in self._threads if wait else ():
             thread.join()
 
-    def _work(self, seat: Seat) -> None:
-        while self._wait_for(self._changed, lambda: bool(self._backlog)):
-            self._turn(seat, partial(self._step, seat))
-        seat.close()
-
     def _turn(self, seat: Seat, step: Callable[[float], Replies]) -> None:
         """`step` is told when the thread asked for its CPU."""
         wanted = time.monotonic()
@@ -194,11 +194,6 @@ class Scheduler:
         finally:
             seat.release()
         _deliver(replies)
-
-    def _overtake(self) -> None:
-        """A run cannot be interrupted. So while every engine is on a long text, short ones share those CPUs."""
-        while self._wait_for(self._blocked, self._held_up):
-            _deliver(self._step(None, time.monotonic()))
 
     def _held_up(self) -> bool:
         return sum(run.long for run in self._runs.values()) == self._engines and self._backlog.has_short()
@@ -213,6 +208,62 @@ class Scheduler:
             self._changed.notify()
         if self._held_up():
             self._blocked.notify()
+
+    def _begin(self, seat: Seat | None, run: Run, pieces: Iterable[Piece]) -> tuple[list[Job], bool]:
+        """The jobs that begin with this run, and whether the wide engine may take it."""
+        begun = [job for job in {piece.job for piece in pieces} if not job.started]
+        for job in begun:
+            job.started = True
+        if sum(self._open.values()) > 1:
+            self._wide.note_crowd()
+        alone = bool(self._wide_engine) and not self._backlog and not self._runs
+        self._runs[seat] = run
+        self._announce()
+        return begun, alone
+
+    def _report(self, pieces: Iterable[Piece], start: float, end: float, batch: Batch) -> None:
+        self._observe(batch)
+        for piece in pieces:
+            if piece.job.on_run:
+                piece.job.on_run(start, end)
+
+    def _settle(self, job: Job, place: int, states: Floats) -> Replies:
+        job.states[place] = states
+        return self._end([job], job.outcome()) if len(job.states) == len(job.sequences) else []
+
+    def _end(self, jobs: Iterable[Job], outcome: Floats | Exception) -> Replies:
+        replies: Replies = []
+        for job in jobs:
+            if not job.over:
+                job.over = True
+                self._open[job.bulk] -= 1
+                replies.append((job, outcome))
+        return replies
+
+
+class EncoderScheduler(Scheduler):
+    """Each sequence is finished by one run."""
+
+    engine: Engine
+    _copies: Mapping[int, Engine]
+    _wide_engine: Engine | None
+
+    def _open_backlog(self, manifest: Manifest) -> Backlog:
+        return Backlog(not manifest.signature.packed, self._appetite.row_lengths)
+
+    def _work(self, seat: Seat) -> None:
+        while self._wait_for(self._changed, lambda: bool(self._backlog)):
+            self._turn(seat, partial(self._step, seat))
+        seat.close()
+
+    def _overtakers(self, tuning: Tuning | None) -> list[threading.Thread]:
+        wanted = tuning and tuning.patience
+        return [threading.Thread(target=self._overtake, name="overtaker", daemon=True)] if wanted else []
+
+    def _overtake(self) -> None:
+        """A run cannot be interrupted. So while every engine is on a long text, short ones share those CPUs."""
+        while self._wait_for(self._blocked, self._held_up):
+            _deliver(self._step(None, time.monotonic()))
 
     def _take(self, now: float, overtaking: bool) -> list[Piece]:
         if not (self._held_up() if overtaking else self._backlog):
@@ -254,32 +305,7 @@ class Scheduler:
             self._note_pace(spent, max(tokens, self._appetite.fewest) if self._appetite.on_gpu else tokens)
             for (job, place), states in zip(places, output.states, strict=True):
                 replies += self._settle(job, place, states)
-        self._observe(Batch.of(begun, start, len(places), tokens, output.slots, end))
-        return replies
-
-    def _begin(self, seat: Seat | None, run: Run, pieces: Iterable[Piece]) -> tuple[list[Job], bool]:
-        """The jobs that begin with this run, and whether the wide engine may take it."""
-        begun = [job for job in {piece.job for piece in pieces} if not job.started]
-        for job in begun:
-            job.started = True
-        if sum(self._open.values()) > 1:
-            self._wide.note_crowd()
-        alone = bool(self._wide_engine) and not self._backlog and not self._runs
-        self._runs[seat] = run
-        self._announce()
-        return begun, alone
-
-    def _settle(self, job: Job, place: int, states: Floats) -> Replies:
-        job.states[place] = states
-        return self._end([job], job.outcome()) if len(job.states) == len(job.sequences) else []
-
-    def _end(self, jobs: Iterable[Job], outcome: Floats | Exception) -> Replies:
-        replies: Replies = []
-        for job in jobs:
-            if not job.over:
-                job.over = True
-                self._open[job.bulk] -= 1
-                replies.append((job, outcome))
+        self._report(pieces, start, end, Batch.of(begun, start, len(places), tokens, output.slots, end))
         return replies
 
 

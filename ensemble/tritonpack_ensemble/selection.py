@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tritonpack_ensemble.engine import Candidate, Engine
+from tritonpack_ensemble.engine import Candidate, Runner
 from tritonpack_ensemble.errors import LoadError
 from tritonpack_ensemble.host import this_cpu
 from tritonpack_ensemble.manifest import Manifest, Precision, Trial, Variant, Version
@@ -60,30 +60,41 @@ def by_trials(manifest: Manifest) -> list[Candidate]:
     return sorted(eligible(manifest), key=recorded, reverse=True)
 
 
-def probe_states(engine: Engine, probes: Sequence[Tokens]) -> tuple[tuple[float, ...], ...]:
-    return tuple(tuple(states.ravel()[:_PROBE_VALUES].tolist()) for states in engine.run(probes).states)
+def probe_states(engine: Runner, probes: Sequence[Tokens]) -> tuple[tuple[float, ...], ...]:
+    return tuple(tuple(states.ravel()[:_PROBE_VALUES].tolist()) for states in engine.probe(probes))
 
 
-def best_seconds(work: Callable[[], object], within: float = 0.25) -> float:
+def best_seconds(
+    work: Callable[[], object], within: float = 0.25, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """The fastest of at least two runs. Other processes can only make a run slower."""
     times: list[float] = []
     while len(times) < 2 or sum(times) < within:
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
+
+
+def quiet_seconds(work: Callable[[], object], cpus: int) -> float:
+    """How long work that keeps `cpus` CPUs busy would take with those to itself.
+
+    It goes by CPU time, which leaves out the wait behind other processes and a CPU quota's pauses. By the wall clock,
+    a candidate that is timed in a busy moment loses to a slower one.
+    """
+    return best_seconds(work, clock=time.process_time) / cpus
 
 
 def choose(
     version: Version,
     manifest: Manifest,
-    start: Callable[[Candidate], Engine],
+    start: Callable[[Candidate], Runner],
     probes: Sequence[Tokens],
     say: Callable[[str], None],
-) -> Engine:
+) -> Runner:
     """On a host like the one that built the version, the build's measurements stand. Elsewhere they are repeated."""
     measured = manifest.host == describe_host()
-    best: tuple[float, Engine] | None = None
+    best: tuple[float, Runner] | None = None
     ranked = by_trials(manifest)
     for candidate in ranked:
         if best and this_cpu().outclasses(best[1].candidate.variant.precision, candidate.variant.precision):
@@ -99,7 +110,7 @@ def choose(
             continue
         if measured or len(ranked) == 1:
             return engine
-        speed = merit(candidate, 1 / best_seconds(partial(engine.run, probes)))
+        speed = merit(candidate, 1 / quiet_seconds(partial(engine.probe, probes), engine.threads))
         if not best or speed > best[0]:
             best = speed, engine
     if not best:
@@ -110,7 +121,7 @@ def choose(
     return best[1]
 
 
-def probed(engine: Engine, probes: Sequence[Tokens], only: Sequence[int] = ()) -> Engine:
+def probed(engine: Runner, probes: Sequence[Tokens], only: Sequence[int] = ()) -> Runner:
     """The engine, if it answers the probes, or those at the places in `only`."""
     variant, places = engine.candidate.variant, only or range(len(probes))
     stored = np.concatenate([variant.probe_states[place] for place in places])

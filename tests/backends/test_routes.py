@@ -122,7 +122,7 @@ def test_a_gpu_gets_large_batches_and_a_trickle_does_not_make_it_refuse_a_crowd(
 
     manifest = Manifest(source=Source(model=""), behaviour=Behaviour(task="", max_tokens=512), signature=SIGNATURE)
     batching = appetite(tuple(choose_routes(Counter([10]), SIGNATURE, 512, "tensorrt")), on_gpu=True)
-    gpu = scheduler.Scheduler(
+    gpu = scheduler.EncoderScheduler(
         manifest, SimpleNamespace(threads=1, run=run), 1, None, Tuning(p99_ms=100), appetite=batching
     )
     held.set()

@@ -25,7 +25,7 @@ def answer(repository, name):
     except LoadError as error:
         return {"refused": str(error)}
     with closing(scheduler):
-        states = scheduler.engine.run(open_task(version, manifest).tokenize({"text": TEXTS}).sequences).states
+        states = scheduler.engine.probe(open_task(version, manifest).tokenize({"text": TEXTS}).sequences)
     return {"on": str(scheduler.engine.candidate), "outputs": np.concatenate(states).tolist()}
 
 

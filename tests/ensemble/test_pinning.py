@@ -95,7 +95,7 @@ def test_a_batch_runs_on_its_nodes_copy(zoo, kernel, monkeypatch):
         engine.run = lambda sequences: ran.add((threading.current_thread().name, loaded_on)) or run(sequences)
         return engine
 
-    monkeypatch.setattr(pipeline, "open_engine", open_engine)
+    monkeypatch.setattr(pipeline, "Engine", open_engine)
     monkeypatch.setattr(pipeline, "_WIDEST", 1)
     kernel.mask = {0, 6}
     with tritonpack.load("classify", zoo.repository, threads=2) as model:

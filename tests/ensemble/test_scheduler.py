@@ -13,7 +13,7 @@ from tritonpack_ensemble.backlog import Backlog, Job
 from tritonpack_ensemble.engine import Output
 from tritonpack_ensemble.errors import Expired, Overloaded, Stuck
 from tritonpack_ensemble.manifest import Behaviour, Limits, Manifest, Signature, Source
-from tritonpack_ensemble.scheduler import Scheduler
+from tritonpack_ensemble.scheduler import EncoderScheduler
 from tritonpack_ensemble.sequences import Tokens
 from tritonpack_ensemble.tuning import Tuning
 
@@ -33,7 +33,7 @@ class Rig:
             signature=Signature(packed=True, inputs={}, outputs=(), per_token=False, vocabulary=9, token_types=1),
             limits=limits or Limits(),
         )
-        self.scheduler = Scheduler(manifest, self, 1, tuning=Tuning(**tuning))
+        self.scheduler = EncoderScheduler(manifest, self, 1, tuning=Tuning(**tuning))
         self.free.set()
         self.add(-1, 500)
         while -1 not in self.outcomes:

@@ -8,6 +8,8 @@ import pytest
 from tests import checkpoints
 from tests.conftest import build_into
 from tests.machines import write_tree
+from tritonpack.precision.gate import Gate, answers, open_model
+from tritonpack_client.samples import Sample
 from tritonpack_ensemble import selection
 from tritonpack_ensemble.engine import Candidate, Engine
 from tritonpack_ensemble.errors import LoadError
@@ -23,13 +25,24 @@ def version(tmp_path_factory):
     return build_into(root / "repository", checkpoints.save_embedder(root / "model"), precision=None).version
 
 
-def provider(name, delays, error=0.0):
-    """Computes in the precisions in `delays`, taking that long, and is off by `error`."""
+def compute(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+def provider(name, delays, error=0.0, held_up=None):
+    """Computes in the precisions in `delays`, taking that long, and is off by `error`.
+    In the precision `held_up`, it waits as if other processes had the CPU."""
+
+    def spend(precision):
+        compute(delays[precision])
+        time.sleep(0.05 * (precision == held_up))
 
     def open_session(use):
         session = DEFAULT.open(use)
         run = session.run
-        session.run = lambda *given: time.sleep(delays[use.precision]) or [run(*given)[0] * (1 + error)]
+        session.run = lambda *given: spend(use.precision) or [run(*given)[0] * (1 + error)]
         return session
 
     return dataclasses.replace(DEFAULT, name=name, native=delays.__contains__, open=open_session)
@@ -46,6 +59,21 @@ def choose(version, monkeypatch, *providers):
 def test_the_fastest_here_is_served(version, monkeypatch):
     providers = provider("plain", {"fp32": 0.1}), provider("other", {"fp32": 0.2, "bf16": 0})
     assert choose(version, monkeypatch, *providers) == ("bf16 on the other provider", [])
+
+
+def test_a_busy_moment_does_not_turn_the_choice(version, monkeypatch):
+    noisy = provider("plain", {"fp32": 0.03, "bf16": 0.015}, held_up="bf16")
+    assert choose(version, monkeypatch, noisy)[0] == "bf16 on the plain provider"
+
+
+def test_a_busy_moment_does_not_turn_the_gates_timing(version):
+    manifest, samples = version.manifest(), [Sample(1, {"text": "a film"})]
+    noisy = provider("plain", {"fp32": 0.03, "bf16": 0.015}, held_up="bf16")
+    candidates = [Candidate(variant.model_copy(update={"trials": ()}), noisy) for variant in manifest.variants]
+    with open_model(version, manifest, candidates[0]) as model:
+        gate = Gate(version, manifest, samples, answers(model, samples))
+    fp32, bf16 = (gate.judge([each]).trials[0].texts_per_second for each in candidates)
+    assert bf16 > 1.5 * fp32
 
 
 def test_an_emulated_precision_is_not_served(version, monkeypatch):

@@ -29,14 +29,14 @@ def start(zoo, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["classify", "translate"])
 def test_both_map_one_file_which_is_then_removed(name, start, tmp_path):
-    (expected,) = start(name, None)[0].run(SEQUENCES).states
+    (expected,) = start(name, None)[0].probe(SEQUENCES)
     engines = start(name, Tuning())
     mapped = [each.path for each in psutil.Process().memory_maps(grouped=False) if str(tmp_path) in each.path]
     assert mapped
     assert all(mapped.count(path) >= len(engines) for path in mapped)
     assert not list(tmp_path.iterdir())
     for engine in engines:
-        np.testing.assert_allclose(engine.run(SEQUENCES).states[0], expected, atol=1e-5)
+        np.testing.assert_allclose(engine.probe(SEQUENCES)[0], expected, atol=1e-5)
 
 
 def test_a_full_disk_costs_only_memory(start, monkeypatch):
@@ -45,5 +45,5 @@ def test_a_full_disk_costs_only_memory(start, monkeypatch):
 
     monkeypatch.setattr(sharing, "_save", full)
     said = []
-    assert all(engine.run(SEQUENCES).states for engine in start("classify", Tuning(), said.append))
+    assert all(engine.probe(SEQUENCES) for engine in start("classify", Tuning(), said.append))
     assert "holds its weights twice" in said[0]

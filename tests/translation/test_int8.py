@@ -26,13 +26,13 @@ def test_close_and_independent_of_the_batch(tmp_path, family, beams):
 
     def opened(variant):
         engine = Translator(way.draft, manifest, Candidate(variant, DEFAULT))
-        return engine, np.concatenate(engine.run(sequences).states)
+        return engine, np.concatenate(engine.probe(sequences))
 
     (_, expected), caches = opened(way.reference()), []
     for variant in way.attempts("int8", False, task, Holdout(judged, [], own=True), lambda _: None):
         engine, scores = opened(variant)
         assert 0 < np.linalg.norm(scores - expected) < 0.4 * np.linalg.norm(expected - expected.mean())
-        assert np.array_equal(scores, np.concatenate([engine.run([each]).states[0] for each in sequences]))
+        assert np.array_equal(scores, np.concatenate([engine.probe([each])[0] for each in sequences]))
         assert staggered(engine, sequences, seats=5) == staggered(engine, sequences, seats=1)
         caches.append(engine.decoder.get_inputs()[-1].type)
     assert caches == ["tensor(int8)", "tensor(float)"]

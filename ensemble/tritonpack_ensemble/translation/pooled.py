@@ -7,16 +7,17 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tritonpack_ensemble.engine import Candidate, Output
+from tritonpack_ensemble.engine import Candidate
 from tritonpack_ensemble.manifest import Generation, Manifest, Version
 from tritonpack_ensemble.packing import Rows, by_route
 from tritonpack_ensemble.providers import DEFAULT, Provider, Use
 from tritonpack_ensemble.scheduler import Appetite
-from tritonpack_ensemble.sequences import Tensors, Tokens
+from tritonpack_ensemble.sequences import Floats, Tensors, Tokens
 from tritonpack_ensemble.translation.cache import (
     BANNED,
     IDS,
@@ -30,8 +31,8 @@ from tritonpack_ensemble.translation.cache import (
     Choices,
     Part,
 )
+from tritonpack_ensemble.translation.engine import TranslationEngine
 from tritonpack_ensemble.translation.pool import BLANK, Cells, Device, Pool
-from tritonpack_ensemble.translation.translator import Translator
 
 POOL = "pool"
 """[cells x layers x 2 x heads, head size]"""
@@ -64,13 +65,13 @@ def pooled(name: str, open_device: Callable[[], Device]) -> Provider:
     return replace(DEFAULT, name=name, dialect="standard", native=lambda _: True, open=lambda _: open_device)
 
 
-class PooledTranslator(Translator):
+class PooledTranslator(TranslationEngine):
     def __init__(
         self, version: Version, manifest: Manifest, candidate: Candidate, threads: int = 1, callers: int = 1
     ) -> None:
-        assert manifest.behaviour.generation and manifest.decoding
-        self.manifest, self.generation, self.decoding = manifest, manifest.behaviour.generation, manifest.decoding
-        self.candidate, self.threads = candidate, threads
+        super().__init__(manifest, candidate, threads)
+        assert manifest.decoding
+        self.decoding = manifest.decoding
         use = Use(version.file(candidate.graph), "standard", candidate.variant.precision, threads, callers)
         self.open_device: Callable[[], Device] = candidate.provider.open(use)
 
@@ -80,12 +81,11 @@ class PooledTranslator(Translator):
         most = min(seats * self.decoding.usual_room, int(_ORDINARY * ceiling))
         return Appetite(min(most, _TOKENS_TO_ENCODE), most, on_gpu=True, seats=seats, ceiling=ceiling)
 
-    def run(self, sequences: Sequence[Tokens]) -> Output:
-        seats, run = self.decoding.seats[-1], super().run
-        parts = (run(sequences[first : first + seats]) for first in range(0, len(sequences), seats))
-        return Output([states for part in parts for states in part.states], 0)
+    def probe(self, sequences: Sequence[Tokens]) -> list[Floats]:
+        seats, probe = self.decoding.seats[-1], super().probe
+        return [each for first in range(0, len(sequences), seats) for each in probe(sequences[first : first + seats])]
 
-    def open_cache(self, seats: int, wide: Translator | None = None) -> Cache:
+    def open_cache(self, seats: int, wide: Self | None = None) -> Cache:
         return _PooledCache(self, seats)
 
 

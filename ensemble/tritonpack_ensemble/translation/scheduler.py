@@ -14,7 +14,7 @@ from tritonpack_ensemble.manifest import Manifest
 from tritonpack_ensemble.scheduler import FEW_SEQUENCES, Batch, Replies, Run, Scheduler
 from tritonpack_ensemble.sequences import Floats, Tokens
 from tritonpack_ensemble.translation.batch import RunningBatch
-from tritonpack_ensemble.translation.translator import Translator
+from tritonpack_ensemble.translation.engine import TranslationEngine
 
 _SPARE = 1 / 4
 """The share of the seats that is kept for small requests, so that they never wait for a large one's sentences."""
@@ -38,10 +38,9 @@ class _Sentences(Backlog):
 class TranslationScheduler(Scheduler):
     """Work is counted in source tokens, and a batch's size is that of the sentences in it."""
 
-    engine: Translator
-    _copies: Mapping[int, Translator]
-    _wide_engine: Translator | None
-    _overtakes = False
+    engine: TranslationEngine
+    _copies: Mapping[int, TranslationEngine]
+    _wide_engine: TranslationEngine | None
     _written_per_token = 1.0
 
     def _open_backlog(self, manifest: Manifest) -> Backlog:
@@ -119,7 +118,7 @@ class TranslationScheduler(Scheduler):
                 replies += self._settle(piece.job, piece.places[0], states)
         if pieces:
             tokens = sum(piece.tokens for piece in joining) + len(pieces) * self.engine.generation.beams
-            self._observe(Batch.of(begun, start, len(pieces), tokens, tokens, end))
+            self._report(pieces, start, end, Batch.of(begun, start, len(pieces), tokens, tokens, end))
         return replies
 
     def _time(self, seconds: float, pieces: Sequence[Piece], finished: Sequence[tuple[Piece, Floats]]) -> None:

@@ -1,18 +1,18 @@
 """One precision of an encoder-decoder on ONNX Runtime, which updates the cache where it lies."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from onnxruntime import OrtValue
 
-from tritonpack_ensemble.engine import TYPES, Candidate, Engine, Output
+from tritonpack_ensemble.engine import TYPES, Candidate, Engine
 from tritonpack_ensemble.manifest import Manifest, Version
 from tritonpack_ensemble.packing import Layout, Rows
 from tritonpack_ensemble.providers import Use
 from tritonpack_ensemble.scheduler import Appetite
 from tritonpack_ensemble.sequences import Tensors, Tokens
-from tritonpack_ensemble.translation.batch import PROBED_STEPS, probe
+from tritonpack_ensemble.translation.batch import PROBED_STEPS
 from tritonpack_ensemble.translation.cache import (
     IDS,
     POSITIONS,
@@ -24,6 +24,7 @@ from tritonpack_ensemble.translation.cache import (
     cache_names,
     updated,
 )
+from tritonpack_ensemble.translation.engine import TranslationEngine
 from tritonpack_ensemble.translation.store import Store
 
 _FEWEST_TOKENS, _MOST_TOKENS, _ROWS = 512, 4096, 160
@@ -32,13 +33,13 @@ _MOST_CELLS = 2048
 """The encoder's attention sets aside as much room for each sequence as for the longest."""
 
 
-class Translator(Engine):
+class Translator(TranslationEngine):
     def __init__(
         self, version: Version, manifest: Manifest, candidate: Candidate, threads: int = 1, callers: int = 1
     ) -> None:
-        super().__init__(version, manifest, candidate, threads, callers)
-        assert manifest.behaviour.generation and candidate.variant.step
-        self.manifest, self.generation = manifest, manifest.behaviour.generation
+        super().__init__(manifest, candidate, threads)
+        assert candidate.variant.step
+        self.encoder = Engine(version, manifest, candidate, threads, callers)
         step = version.file(candidate.variant.step)
         self.decoder = candidate.provider.open(
             Use(step, candidate.dialect, candidate.variant.precision, threads, callers)
@@ -50,12 +51,8 @@ class Translator(Engine):
         share = beams if self.candidate.variant.precision == "int8" else 2 * beams
         return Appetite(_FEWEST_TOKENS // beams, _MOST_TOKENS // share, seats=_ROWS // share)
 
-    def open_cache(self, seats: int, wide: "Translator | None" = None) -> Cache:
+    def open_cache(self, seats: int, wide: Self | None = None) -> Cache:
         return _HostCache(self, wide or self, seats)
-
-    def run(self, sequences: Sequence[Tokens]) -> Output:
-        """Not translations, which take a `RunningBatch`: the scores by which an engine is probed and timed."""
-        return Output(probe(self.generation, self.open_cache(len(sequences)), sequences), 0)
 
 
 class _Bound(NamedTuple):
@@ -81,14 +78,14 @@ class _HostCache:
         self._bound: dict[tuple[bool, int], _Bound] = {}
 
     def fill(self, sequences: Sequence[Tokens], first_seat: int, wide: bool) -> None:
-        engine, lengths = self._engines[wide], [len(each.ids) for each in sequences]
+        encoder, lengths = self._engines[wide].encoder, [len(each.ids) for each in sequences]
         if len(lengths) > 1 and len(lengths) * max(lengths) > _MOST_CELLS:
             half = len(lengths) // 2
             self.fill(sequences[:half], first_seat, wide)
             self.fill(sequences[half:], first_seat + half, wide)
             return
         rows = Rows(sequences, self._signature, Layout(sum(lengths), [list(range(len(lengths)))], len(lengths)))
-        (memory,) = engine.compute(engine.feeds(rows))
+        (memory,) = encoder.compute(encoder.feeds(rows))
         self._longest = max(self._longest if first_seat else 0, *lengths)
         array = self._fit("source", self._longest, first_seat)
         tensors, _, heads, _, size = array.shape

@@ -16,7 +16,7 @@ from tritonpack_ensemble.host import usable_cpus
 from tritonpack_ensemble.manifest import Check, Manifest, Precision, Trial, Variant, Verdict, Version
 from tritonpack_ensemble.pipeline import open_engine, schedule
 from tritonpack_ensemble.providers import DEFAULT
-from tritonpack_ensemble.selection import best_seconds, probe_states
+from tritonpack_ensemble.selection import probe_states, quiet_seconds
 from tritonpack_ensemble.tasks import open_task
 
 BATCH_EFFECT = "change with the batch"
@@ -107,5 +107,5 @@ class Gate:
         return Trial(
             provider=candidate.provider.name,
             verdict=Verdict(rows=len(samples), checks=tuple(checks), remarks=tuple(remarks)),
-            texts_per_second=len(timed) / best_seconds(lambda: answers(model, timed)),
+            texts_per_second=len(timed) / quiet_seconds(lambda: answers(model, timed), usable_cpus()),
         )
