@@ -13,6 +13,10 @@ class RepositoryError(TritonpackError):
     """The model repository cannot be read or written."""
 
 
+class BundleError(TritonpackError):
+    """A bundle or a key cannot be written, read or trusted."""
+
+
 class StartError(TritonpackError):
     """The server could not start."""
 

@@ -1,15 +1,17 @@
-"""Copying a repository from S3 or GCS into a folder, whole or not at all."""
+"""Copying a repository or bundles from S3 or GCS into a folder, whole or not at all."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 
 from obstore.exceptions import BaseError
 from obstore.store import ObjectStore, from_url
 
-from tritonpack.errors import RepositoryError
+from tritonpack.bundle import SUFFIX
+from tritonpack.bundle.envelope import check
+from tritonpack.errors import BundleError, RepositoryError
 from tritonpack.repository.layout import CONFIG, live_number, models, versions
 from tritonpack.scratch import locked, scratch
 from tritonpack_ensemble.errors import LoadError
@@ -26,29 +28,53 @@ _ADVICE = {
 }
 
 
-def fetch_repository(url: str, folder: Path) -> list[str]:
-    """Returns the names that clients can call."""
-    if not _URL.fullmatch(url):
+def fetch(urls: Sequence[str], folder: Path) -> list[str]:
+    """Returns the bundles' file names, or the names that a repository's clients can call."""
+    if not all(map(_URL.fullmatch, urls)):
         # It is not quoted, since it may hold a password or a signature.
         raise RepositoryError("Write the URL as s3://BUCKET/FOLDER or gs://BUCKET/FOLDER, with no credentials in it.")
+    bundles = all(PurePosixPath(url).parts[2:] and url.endswith(SUFFIX) for url in urls)
+    if not bundles and len(urls) > 1:
+        raise RepositoryError(f"Give one repository's URL, or only URLs that end in {SUFFIX}.")
     _tidy_settings()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         folder = folder.resolve()
         with locked(folder), scratch(folder) as staging:
-            earlier = _earlier(folder)
-            copy = staging / "new"
-            _download(url, copy)
-            if fault := incomplete(copy):
-                raise RepositoryError(
-                    f"{url} is not a whole repository: {fault}. Upload it again, or wait for the upload to end."
-                )
-            _replace(folder, earlier, copy)
+            return _fetch_bundles(urls, folder, staging) if bundles else _fetch_repository(urls[0], folder, staging)
     except OSError as error:
         raise RepositoryError(
-            f"{folder} could not be written ({error.strerror}). Give a writable folder with room for the repository."
+            f"{folder} could not be written ({error.strerror}). Give a writable folder with room for the models."
         ) from None
+
+
+def _fetch_repository(url: str, folder: Path, staging: Path) -> list[str]:
+    earlier = _earlier(folder)
+    copy = staging / "new"
+    _download(url, copy)
+    if fault := incomplete(copy):
+        raise RepositoryError(
+            f"{url} is not a whole repository: {fault}. Upload it again, or wait for the upload to end."
+        )
+    _replace(folder, earlier, copy)
     return list(models(folder))
+
+
+def _fetch_bundles(urls: Sequence[str], folder: Path, staging: Path) -> list[str]:
+    """They stay sealed, so no key is needed. None is put in place until all are whole."""
+    named = {PurePosixPath(url).name: url for url in urls}
+    if len(named) < len(set(urls)):
+        raise RepositoryError("Two of the bundles have the same file name. Rename one, or fetch it to another folder.")
+    for name, url in named.items():
+        with (staging / name).open("wb") as file:
+            file.writelines(_chunks(url, _store(url, url.rpartition("/")[0]), PurePosixPath(name)))
+        try:
+            check(staging / name)
+        except BundleError as error:
+            raise BundleError(str(error).replace(str(staging / name), url)) from None
+    for name in named:
+        (staging / name).replace(folder / name)
+    return list(named)
 
 
 def incomplete(repository: Path) -> str | None:
@@ -96,15 +122,20 @@ def _earlier(folder: Path) -> set[str]:
     return present
 
 
-def _download(url: str, copy: Path) -> None:
+def _store(url: str, prefix: str) -> ObjectStore:
     with _store_errors(url):
-        store = from_url(
-            url,
+        return from_url(
+            prefix,
             # By default a whole download has 30 s. Here only a stall ends it.
             # Plain HTTP is used only where the user has named an http:// endpoint.
             client_options={"timeout": "1d", "read_timeout": "30s", "allow_http": True},
             retry_config={"max_retries": 5},
         )
+
+
+def _download(url: str, copy: Path) -> None:
+    store = _store(url, url)
+    with _store_errors(url):
         # The listing fails on a key with an empty, "." or ".." part, so none leads out of the folder.
         sizes = {PurePosixPath(each["path"]): each["size"] for page in store.list() for each in page}
     if not any(key.parts[1:] == ("1", MANIFEST) for key in sizes):

@@ -3,12 +3,15 @@
 import fcntl
 import os
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _PREFIX = ".tritonpack-"
+_GUARD = 'trap "" HUP INT TERM; read _; for _ in 1 2 3; do command -p rm -rf -- "$1" && break; command -p sleep 1; done'
+"""Its input ends when its parent does. A removal can fail while the parent's other children are still writing."""
 
 
 @contextmanager
@@ -34,3 +37,15 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
                     shutil.rmtree(earlier)
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as folder, locked(Path(folder)):
         yield Path(folder)
+
+
+@contextmanager
+def guarded_scratch(parent: Path) -> Iterator[Path]:
+    """A `scratch` that goes as soon as this process does, even by SIGKILL: a shell waits for that, and removes it."""
+    with ExitStack() as guard, scratch(parent) as folder:
+        command = ["/bin/sh", "-c", _GUARD, "tritonpack-guard", folder.absolute()]
+        quiet = subprocess.DEVNULL
+        guard.enter_context(
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
+        )
+        yield folder

@@ -11,7 +11,7 @@ import tritonpack
 from tests.conftest import command, snapshot
 from tests.image.bucket import TOKEN, bucket_of
 from tritonpack.errors import RepositoryError
-from tritonpack.fetch import fetch_repository
+from tritonpack.fetch import fetch
 
 URL = "s3://bucket/models"
 WEIGHTS = "models/tiny_v2_encode/1/fp32.weights"
@@ -43,7 +43,7 @@ def test_a_fetched_repository_is_the_uploaded_one_and_answers(url, repository, t
 @pytest.mark.parametrize("prefix", ["", "a b/模型/"])
 def test_the_repository_may_be_the_whole_bucket_or_have_any_name(prefix, bucket, repository, tmp_path):
     bucket.objects = {prefix + key.removeprefix("models/"): data for key, data in bucket.objects.items()}
-    fetch_repository(f"s3://bucket/{prefix}", tmp_path)
+    fetch([f"s3://bucket/{prefix}"], tmp_path)
     assert contents(tmp_path) == contents(repository)
 
 
@@ -51,14 +51,14 @@ def test_folder_markers_neighbours_and_a_volumes_own_folder_are_passed_over(buck
     bucket.objects |= {f"{parent}/": b"" for key in bucket.objects for parent in Path(key).parents[:-1]}
     bucket.objects |= {"models-old/other/config.pbtxt": b"x", "models/notes.txt": b"x", "models/logs/today": b"x"}
     (tmp_path / "lost+found").mkdir()
-    fetch_repository(URL, tmp_path)
+    fetch([URL], tmp_path)
     assert contents(tmp_path) == contents(repository) | {"lost+found": False}
 
 
 def test_a_second_fetch_follows_the_bucket(bucket, tmp_path):
-    fetch_repository(URL, tmp_path)
+    fetch([URL], tmp_path)
     bucket.objects = {key: data for key, data in bucket.objects.items() if "tiny_v1" not in key}
-    assert fetch_repository(URL, tmp_path) == ["tiny", "tiny_v2"]
+    assert fetch([URL], tmp_path) == ["tiny", "tiny_v2"]
     assert not list(tmp_path.glob("tiny_v1*"))
 
 
@@ -67,14 +67,14 @@ def test_no_file_may_be_missing(bucket, tmp_path):
     for key in uploaded:
         bucket.objects = {other: data for other, data in uploaded.items() if other != key}
         with pytest.raises(RepositoryError, match=r"is not a whole repository: .*tiny.* missing"):
-            fetch_repository(URL, tmp_path)
+            fetch([URL], tmp_path)
         assert not snapshot(tmp_path), key
 
 
 def test_the_committed_configs_of_a_model_that_was_never_built_do_no_harm(bucket, tmp_path):
     configs = {key: data for key, data in bucket.objects.items() if key.endswith((".pbtxt", ".py", ".keep"))}
     bucket.objects |= {key.replace("tiny", "sentiment"): data for key, data in configs.items()}
-    assert fetch_repository(URL, tmp_path) == ["tiny_v1", "tiny", "tiny_v2"]
+    assert fetch([URL], tmp_path) == ["tiny_v1", "tiny", "tiny_v2"]
 
 
 @pytest.mark.parametrize(
@@ -92,16 +92,16 @@ def test_the_committed_configs_of_a_model_that_was_never_built_do_no_harm(bucket
     ids=["altered", "unreadable", "cut off", "deleted meanwhile", "unreachable"],
 )
 def test_a_failed_fetch_leaves_the_last_copy(damage, said, bucket, tmp_path):
-    fetch_repository(URL, tmp_path)
+    fetch([URL], tmp_path)
     before = snapshot(tmp_path)
     damage(bucket)
     with pytest.raises(RepositoryError, match=said):
-        fetch_repository(URL, tmp_path)
+        fetch([URL], tmp_path)
     assert snapshot(tmp_path) == before
 
 
 def test_an_interruption_among_the_renames_is_undone(bucket, tmp_path, monkeypatch):
-    fetch_repository(URL, tmp_path)
+    fetch([URL], tmp_path)
     before, rename = snapshot(tmp_path), Path.rename
     bucket.objects["models/tiny/config.pbtxt"] += b"\n"
 
@@ -112,7 +112,7 @@ def test_an_interruption_among_the_renames_is_undone(bucket, tmp_path, monkeypat
 
     monkeypatch.setattr(Path, "rename", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        fetch_repository(URL, tmp_path)
+        fetch([URL], tmp_path)
     assert snapshot(tmp_path) == before
 
 
@@ -125,7 +125,7 @@ def test_a_killed_fetch_can_be_run_again(moment, bucket, repository, tmp_path):
         first.send_signal(signal.SIGKILL)
     released.set()
     assert not list(tmp_path.glob("tiny*"))
-    fetch_repository(URL, tmp_path)
+    fetch([URL], tmp_path)
     for staging in tmp_path.glob(".tritonpack-*"):
         staging.rmdir()  # One that was still empty is left, as it may be another process's.
     assert contents(tmp_path) == contents(repository)
@@ -135,7 +135,7 @@ def test_a_killed_fetch_can_be_run_again(moment, bucket, repository, tmp_path):
 def test_no_key_leads_out_of_the_folder(key, bucket, tmp_path):
     bucket.objects[f"models/{key}"] = b"x"
     with pytest.raises(RepositoryError, match=f"could not be read: .*models/{key}"):
-        fetch_repository(URL, tmp_path / "models")
+        fetch([URL], tmp_path / "models")
     assert snapshot(tmp_path) == {"models": False}
 
 
@@ -143,9 +143,9 @@ def test_the_users_own_files_are_never_replaced(repository, tmp_path):
     (tmp_path / "tiny").mkdir()
     (tmp_path / "tiny" / "mine").write_text("mine")
     with pytest.raises(RepositoryError, match="holds tiny, which fetch did not write"):
-        fetch_repository(URL, tmp_path)
+        fetch([URL], tmp_path)
     with pytest.raises(RepositoryError, match="could not be written"):
-        fetch_repository(URL, tmp_path / "tiny" / "mine")
+        fetch([URL], tmp_path / "tiny" / "mine")
     assert snapshot(tmp_path) == {"tiny": False, "tiny/mine": b"mine"}
 
 
@@ -161,7 +161,7 @@ def test_the_users_own_files_are_never_replaced(repository, tmp_path):
 )
 def test_a_wrong_url_says_why_and_downloads_nothing(url, said, bucket, tmp_path):
     with pytest.raises(RepositoryError, match=said):
-        fetch_repository(url, tmp_path)
+        fetch([url], tmp_path)
     assert not bucket.read
 
 
@@ -178,7 +178,7 @@ def test_a_refusal_is_one_line_without_the_token(bucket, tmp_path):
 def test_settings_as_an_editor_saves_them_work(url, bucket, repository, tmp_path, monkeypatch):
     for name, value in (bucket.environment | {"AWS_REGION": "eu-west-1"}).items():
         monkeypatch.setenv(name, f"\ufeff{value}\r\n")
-    fetch_repository(url, tmp_path)
+    fetch([url], tmp_path)
     assert contents(tmp_path) == contents(repository)
 
 
@@ -193,5 +193,5 @@ def test_settings_as_an_editor_saves_them_work(url, bucket, repository, tmp_path
 def test_a_wrong_setting_is_named_and_not_shown(url, name, value, said, tmp_path, monkeypatch):
     monkeypatch.setenv(name, value)
     with pytest.raises(RepositoryError, match=said) as caught:
-        fetch_repository(url, tmp_path)
+        fetch([url], tmp_path)
     assert TOKEN not in str(caught.value)

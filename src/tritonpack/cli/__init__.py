@@ -11,6 +11,7 @@ from tritonpack.cli.doctor import doctor
 from tritonpack.cli.fetch import fetch
 from tritonpack.cli.infer import infer
 from tritonpack.cli.loadtest import loadtest
+from tritonpack.cli.pack import keygen, pack
 from tritonpack.cli.plans import plans
 from tritonpack.cli.probe import probe
 from tritonpack.cli.serve import serve
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (build, serve, infer, loadtest, tune, deploy, probe, fetch, plans, doctor):
+for command in (build, serve, infer, loadtest, tune, deploy, pack, keygen, probe, fetch, plans, doctor):
     app.command()(command)
 
 

@@ -7,10 +7,15 @@ import typer
 
 
 def fetch(
-    url: Annotated[str, typer.Argument(metavar="URL", help="s3://BUCKET/FOLDER or gs://BUCKET/FOLDER.")],
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="New, empty, or filled by an earlier fetch.")],
+    urls: Annotated[
+        list[str],
+        typer.Argument(metavar="URL...", help="s3://BUCKET/PATH or gs://BUCKET/PATH: a folder, or .bundle files."),
+    ],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="For a repository: new, empty, or filled by an earlier fetch.")
+    ],
 ) -> None:
-    """Copy a model repository from S3 or GCS, whole or not at all."""
-    from tritonpack.fetch import fetch_repository
+    """Copy a model repository or bundles from S3 or GCS, whole or not at all."""
+    from tritonpack.fetch import fetch
 
-    print(f"Fetched {', '.join(fetch_repository(url, folder))} into {folder}")
+    print(f"Fetched {', '.join(fetch(urls, folder))} into {folder}")

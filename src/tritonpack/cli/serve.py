@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, cast
 
 import typer
 
+from tritonpack.bundle import Sealed
+from tritonpack.cli.bundles import Bundles, DecryptKeys, MaxUnpacked, MemoryDir, Trusted, models_in
 from tritonpack.cli.options import REPOSITORY, Models, PlanCache, Repository, Target
 from tritonpack.errors import StartError
 
@@ -43,12 +45,18 @@ def serve(
         float, typer.Option(min=0, max=86_400, help="The age at which a gRPC client must reconnect. 0 is never.")
     ] = 0,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Triton's own log.")] = False,
+    bundles: Bundles = None,
+    decrypt_keys: DecryptKeys = None,
+    trusted: Trusted = None,
+    memory_dir: MemoryDir = Sealed.memory_dir,
+    max_unpacked_mb: MaxUnpacked = Sealed.most_megabytes,
 ) -> None:
-    """Serve a repository's models on Triton, until Ctrl-C or SIGTERM."""
+    """Serve a repository's or bundles' models on Triton, until Ctrl-C or SIGTERM."""
     on_gpu = target is Target.tensorrt or device == "gpu"
     if device and target is not Target.onnxruntime and (device == "gpu") != (target is Target.tensorrt):
         raise StartError(f"--target {target} does not run on a {device.upper()}. Use --target onnxruntime.")
 
+    from tritonpack.bundle.memory import discard_weights
     from tritonpack.serve.ports import Ports
     from tritonpack.serve.supervisor import Server, Settings
     from tritonpack_client.endpoint import KEY_VARIABLE
@@ -57,29 +65,33 @@ def serve(
     say = partial(print, flush=True)
     ports = Ports(http_port, grpc_port, metrics_port, health_port)
     key = os.environ.get(KEY_VARIABLE)
-    settings = Settings(
-        repository,
-        ports,
-        host,
-        model or (),
-        key,
-        p99_ms,
-        drain_seconds,
-        verbose,
-        allow_keyless,
-        stop_delay_seconds,
-        grpc_connection_seconds,
-        None if target is Target.cpu else cast(Backend, target.value),
-        on_gpu,
-        plan_cache,
-    )
-    server = Server(settings, say)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected.
-            signal.signal(number, lambda *_: server.stop.set())
-    say(f"Loading {', '.join(server.models)}")
-    with suppress(InterruptedError), server:
-        say(f"  HTTP     {server.http_url}\n  gRPC     {server.grpc_url}\n  metrics  {server.metrics_url}")
-        say(f"  health   http://{server.host}:{server.ports.health}/ready\nReady. Press Ctrl-C to stop.")
-        server.watch()
+    sealed = Sealed(bundles or (), decrypt_keys or (), trusted or (), memory_dir, max_unpacked_mb, plan_cache, on_gpu)
+    with models_in(repository, sealed, model) as (folder, names):
+        settings = Settings(
+            folder,
+            ports,
+            host,
+            names,
+            key,
+            p99_ms,
+            drain_seconds,
+            verbose,
+            allow_keyless,
+            stop_delay_seconds,
+            grpc_connection_seconds,
+            None if target is Target.cpu else cast(Backend, target.value),
+            on_gpu,
+            plan_cache,
+        )
+        server = Server(settings, say)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected.
+                signal.signal(number, lambda *_: server.stop.set())
+        say(f"Loading {', '.join(server.models)}")
+        with suppress(InterruptedError), server:
+            if bundles:
+                discard_weights(folder)
+            say(f"  HTTP     {server.http_url}\n  gRPC     {server.grpc_url}\n  metrics  {server.metrics_url}")
+            say(f"  health   http://{server.host}:{server.ports.health}/ready\nReady. Press Ctrl-C to stop.")
+            server.watch()
     say("Stopped.")

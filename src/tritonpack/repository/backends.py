@@ -45,7 +45,7 @@ def _tensorrt(config: Any, manifest: Manifest, route: Route) -> None:
 
 def _onnxruntime(config: Any, manifest: Manifest, route: Route) -> None:
     """On one CPU, in the graph that loses least. `serve` fits a copy to its host."""
-    kept = next(variant for variant in manifest.variants if variant.graphs)
+    kept = next(variant for variant in manifest.all_variants if variant.graphs)
     config.default_model_filename = Candidate(kept, DEFAULT).graph
     config.instance_group.add(kind=pb.ModelInstanceGroup.KIND_CPU, count=1)
     if manifest.signature.packed:
