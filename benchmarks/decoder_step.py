@@ -1,21 +1,19 @@
 """A translator's decoder step on one core, beside the time that it takes only to read the step's weights."""
 
 import argparse
-import json
-import tempfile
 import timeit
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
-import onnxruntime as ort
 
+from tritonpack.profile.operators import Recorder
 from tritonpack.repository.layout import find
+from tritonpack.scratch import scratch
 from tritonpack_ensemble.engine import Candidate
 from tritonpack_ensemble.host import this_cpu
-from tritonpack_ensemble.providers import DEFAULT, session_options
+from tritonpack_ensemble.providers import DEFAULT
 from tritonpack_ensemble.sequences import Tokens
 from tritonpack_ensemble.translation.batch import RunningBatch
 from tritonpack_ensemble.translation.translator import Translator
@@ -50,19 +48,11 @@ def step_seconds(engine: Translator, rows: int) -> float:
 
 def shares(version, manifest, variant, rows: int) -> Counter:
     """Of the operators' time, by ONNX Runtime's profiler."""
-    with tempfile.TemporaryDirectory() as folder:
-
-        def profiled(use):
-            options = session_options(1)
-            options.enable_profiling, options.profile_file_prefix = True, f"{folder}/{use.graph.stem}"
-            return ort.InferenceSession(use.graph, options)
-
-        engine = Translator(version, manifest, Candidate(variant, replace(DEFAULT, open=profiled)))
-        step_seconds(engine, rows)
-        events = json.loads(Path(engine.decoder.end_profiling()).read_bytes())
-    spent = Counter()
-    for event in (each for each in events if each["cat"] == "Node"):
-        spent[_KINDS.get(event["args"]["op_name"], "other")] += event["dur"]
+    with scratch() as folder:
+        recorder, spent = Recorder(variant, folder), Counter()
+        step_seconds(Translator(version, manifest, recorder.candidate), rows)
+        for span in (each.span for each in recorder.operators() if each.place.in_decoder):
+            spent[_KINDS.get(span.name, "other")] += span.seconds
     return spent
 
 

@@ -14,6 +14,7 @@ from tritonpack.cli.loadtest import loadtest
 from tritonpack.cli.pack import keygen, pack
 from tritonpack.cli.plans import plans
 from tritonpack.cli.probe import probe
+from tritonpack.cli.profile import profile
 from tritonpack.cli.serve import serve
 from tritonpack.cli.tune import tune
 from tritonpack.exits import run
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (build, serve, infer, loadtest, tune, deploy, pack, keygen, probe, fetch, plans, doctor):
+for command in (build, serve, infer, loadtest, tune, profile, deploy, pack, keygen, probe, fetch, plans, doctor):
     app.command()(command)
 
 

@@ -1,0 +1,1 @@
+"""Where a request's time goes: by stage, by operator type and by layer."""
