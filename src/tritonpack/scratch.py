@@ -43,7 +43,7 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
 def guarded_scratch(parent: Path) -> Iterator[Path]:
     """A `scratch` that goes as soon as this process does, even by SIGKILL: a shell waits for that, and removes it."""
     with ExitStack() as guard, scratch(parent) as folder:
-        command = ["/bin/sh", "-c", _GUARD, "tritonpack-guard", folder.absolute()]
+        command = ["/bin/sh", "-c", _GUARD, "tritonpack-guard", str(folder.absolute())]
         quiet = subprocess.DEVNULL
         guard.enter_context(
             subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)

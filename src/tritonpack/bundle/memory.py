@@ -46,10 +46,7 @@ def megabytes(size: int) -> str:
 @contextmanager
 def confined(folder: Path) -> Iterator[None]:
     """Meanwhile, this process and its children put temporary files and caches in `folder`. None dumps core, ever."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # Where dumps are piped to a program, the kernel ignores that limit. Sandboxes such as gVisor lack this file.
-    with suppress(FileNotFoundError):
-        Path("/proc/self/coredump_filter").write_text("0")
+    _forbid_core_dumps()
     before = {name: os.environ[name] for name in _WRITTEN_TO if name in os.environ}
     for name, part in _WRITTEN_TO.items():
         (folder / part).mkdir()
@@ -63,6 +60,13 @@ def confined(folder: Path) -> Iterator[None]:
         for name in _WRITTEN_TO:
             del os.environ[name]
         os.environ.update(before)
+
+
+def _forbid_core_dumps() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Where dumps are piped to a program, the kernel ignores that limit. Sandboxes such as gVisor lack this file.
+    with suppress(FileNotFoundError):
+        Path("/proc/self/coredump_filter").write_text("0")
 
 
 def discard_weights(repository: Path) -> None:
