@@ -104,9 +104,9 @@ def test_a_large_file_is_never_held_whole(version, keys, sealed, tmp_path):
 def test_what_cannot_be_packed_leaves_nothing(version, keys, tmp_path):
     version, out = copy_of(version, tmp_path / "repository"), tmp_path / "out"
     out.mkdir()
-    with pytest.raises(BundleError, match="was not built in int8. Give --only one of: fp32"):
+    with pytest.raises(BundleError, match=r"was not built in int8\. Give --only one of: fp32"):
         pack(version, out / "x.bundle", ["int8"])
-    with pytest.raises(BundleError, match="ends in .bundle"):
+    with pytest.raises(BundleError, match=r"ends in \.bundle"):
         pack(version, keys.sender)
     with pytest.raises(BundleError, match="could not be written"):
         pack(version, out / "missing" / "x.bundle")

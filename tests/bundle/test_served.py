@@ -22,6 +22,9 @@ from tritonpack.bundle.packing import pack
 from tritonpack.repository.layout import find
 from tritonpack.serve.supervisor import Server, Settings
 from tritonpack_client import Client
+from tritonpack_ensemble.engine import Candidate, Engine
+from tritonpack_ensemble.providers import DEFAULT
+from tritonpack_ensemble.sharing import one_copy
 
 
 @pytest.fixture
@@ -43,6 +46,7 @@ def serving(*options, **environment):
             yield SimpleNamespace(process=process, family=family, said=said, url=re.search(r"http://\S+", said)[0])
         finally:
             process.terminate()
+            process.communicate()
 
 
 def test_two_versions_and_a_translator_answer_from_memory_alone(zoo, sealed_file, keys, options, tmpfs, tmp_path):
@@ -104,6 +108,14 @@ def test_plans_are_built_in_memory(rich, keys, sealed, tmpfs, tmp_path, monkeypa
         assert model.embed(TEXTS[0])[0].embedding == pytest.approx(built.embed(TEXTS[0])[0].embedding, abs=0.1)
         assert any(tmpfs.rglob("cache/**/*.plan"))
     assert (os.environ["XDG_CACHE_HOME"], (tmp_path / "cache").exists()) == (str(tmp_path / "cache"), False)
+
+
+def test_weights_are_rearranged_in_memory(sealed_file, sealed, tmpfs):
+    with opened(sealed(sealed_file)) as repository:
+        version = find(repository, "classify")
+        with one_copy(Candidate(version.manifest().variants[0], DEFAULT)) as candidate:
+            Engine(version, version.manifest(), candidate)
+            assert any(tmpfs.rglob("tritonpack-weights-*/*.weights"))
 
 
 @pytest.mark.parametrize(
