@@ -13,7 +13,7 @@ from tests import checkpoints
 from tests.conftest import ROOT, build_into
 from tests.emulated import guest
 from tests.machines import write_tree
-from tritonpack.build import ways
+from tritonpack.build import encoding
 from tritonpack.precision.criteria import CRITERIA
 from tritonpack_client.builtin import builtin_samples
 from tritonpack_client.tasks import CLASSIFY
@@ -34,7 +34,7 @@ class Models:
         """Their names. Between them, they have each operator that an int8 graph may have."""
         self.build("int8", "int8")
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(ways, "_CPU_LADDER", ways._CPU_LADDER[-1:])
+            patch.setattr(encoding, "_CPU_LADDER", encoding._CPU_LADDER[-1:])
             self.build("int8-closest", "int8")
             # A translator with random weights cannot pass the gate. Only its arithmetic matters here.
             patch.setitem(CRITERIA, "translate", replace(CRITERIA["translate"], judge=lambda _: ([], [])))

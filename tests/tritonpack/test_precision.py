@@ -11,7 +11,7 @@ import pytest
 import tritonpack
 from tests import checkpoints
 from tests.conftest import build_into
-from tritonpack.build import ways
+from tritonpack.build import encoding, ladder
 from tritonpack.errors import TritonpackError
 from tritonpack.graph.builder import Builder, WeightFile
 from tritonpack.graph.network import Linear
@@ -58,12 +58,12 @@ def test_every_precision_passes_and_is_close_without_being_fp32(
 def test_int8_gets_closer_tries_and_a_failure_is_not_kept(samples, tmp_path, monkeypatch):
     tried = []
 
-    def spoiled(observed, per_token, fine):
+    def spoiled(observed, per_token, fine, _):
         tried.append((observed.site.wide, fine))
         site = quantization.quantize(observed, per_token, fine)
         return site if fine and mend else dataclasses.replace(site, scale=site.scale * 3)
 
-    monkeypatch.setattr(ways, "quantize", spoiled)
+    monkeypatch.setattr(ladder, "quantize", spoiled)
     folder, repository, mend = checkpoints.save_embedder(tmp_path / "model"), tmp_path / "repository", False
     assert build_into(repository, folder, precision="int8", samples=samples).version is None
     assert not repository.exists()
@@ -112,8 +112,8 @@ def test_a_repository_holds_none_of_the_samples(zoo, tmp_path):
 
 @pytest.mark.parametrize("task", ["classify", "embed", "rerank", "qa"])
 def test_verification_catches_a_wrong_graph(task, zoo, tmp_path, monkeypatch):
-    load = ways.load_network
-    monkeypatch.setattr(ways, "load_network", lambda given: dataclasses.replace(load(given), activation="relu"))
+    load = encoding.load_network
+    monkeypatch.setattr(encoding, "load_network", lambda given: dataclasses.replace(load(given), activation="relu"))
     built = build_into(tmp_path / "repository", zoo.folders[task], verify=True)
     assert built.version is None
     assert built.manifest.verification.failures

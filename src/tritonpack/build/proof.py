@@ -7,14 +7,11 @@ from typing import get_args
 
 import numpy as np
 
-from tritonpack.build.lengths import choose_routes, with_tensors
-from tritonpack.build.targets import FALLBACKS, NO_INT8_ON_GPUS, Precisions
-from tritonpack.build.translating import Translating
-from tritonpack.build.ways import Say, find_way
+from tritonpack.build.choice import find_way
+from tritonpack.build.targets import FALLBACKS, Precisions
+from tritonpack.build.ways import Say
 from tritonpack.checkpoint.reader import Checkpoint
 from tritonpack.errors import TritonpackError
-from tritonpack.graph.emulated import EMULATED, emulate
-from tritonpack.graph.rounding import open_rounding
 from tritonpack.precision.expected import store_expected
 from tritonpack.precision.gate import Gate, answers, open_model
 from tritonpack.precision.holdout import Holdout
@@ -22,19 +19,16 @@ from tritonpack.precision.verify import verify
 from tritonpack_client.builtin import builtin_samples
 from tritonpack_client.samples import Sample, columns_of
 from tritonpack_client.tasks import TASKS
-from tritonpack_ensemble.engine import Candidate, Engine
+from tritonpack_ensemble.engine import Candidate
 from tritonpack_ensemble.errors import InvalidInput
 from tritonpack_ensemble.manifest import DENSE, STEPS, TOKENIZER, Backend, Manifest, Precision, Variant, Version
-from tritonpack_ensemble.providers import DEFAULT, Provider, describe_host, routed
+from tritonpack_ensemble.providers import DEFAULT, describe_host
 from tritonpack_ensemble.selection import candidates
-from tritonpack_ensemble.sequences import Tokens
 from tritonpack_ensemble.tasks import TASKS as SERVED_TASKS
 from tritonpack_ensemble.tasks import open_task
 from tritonpack_ensemble.tasks.base import Task
 
 _VERIFIED_ROWS, _PROBES, _PROBE_CHARACTERS = 24, 12, 400
-
-Emulation = Callable[[Variant], Provider]
 
 
 class Proof:
@@ -48,8 +42,7 @@ class Proof:
         say: Say,
     ) -> None:
         self._draft, self._checkpoint, self._holdout, self._asked, self._say = draft, checkpoint, holdout, asked, say
-        translates = checkpoint.behaviour.generation
-        self._way = way = Translating(draft, checkpoint) if translates else find_way(draft, checkpoint, say)
+        self._way = way = find_way(draft, checkpoint, say)
         self.left_out: dict[str, str] = {
             each: reason for each in asked.cpu + asked.gpu if (reason := way.obstacle(each, holdout))
         }
@@ -79,7 +72,10 @@ class Proof:
         say(f"Answering {len(holdout.gate):,} {'of your' if holdout.own else 'built-in'} samples in fp32")
         with open_model(draft, self.manifest, self._reference) as model:
             self._expected = answers(model, holdout.gate)
-        self._gate = Gate(draft, self.manifest, holdout.gate, self._expected, self._reference, way.trained_in_int8)
+
+    def _gate(self, manifest: Manifest) -> Gate:
+        by_labels = self._way.trained_in_int8
+        return Gate(self._draft, manifest, self._holdout.gate, self._expected, self._reference, by_labels)
 
     def _record(self, **fields: object) -> None:
         self.manifest = self.manifest.model_copy(update=fields)
@@ -98,8 +94,8 @@ class Proof:
     def for_cpus(self) -> bool:
         """Whether any precision passes."""
         asked, packed = (each for each in self._asked.cpu if each not in self.left_out), self.manifest.signature.packed
-        on = partial(candidates, packed=packed)
-        self._record(variants=tuple(self._try(each, False, lambda tried: on([tried]), self._gate) for each in asked))
+        on, gate = partial(candidates, packed=packed), self._gate(self.manifest)
+        self._record(variants=tuple(self._try(each, False, lambda tried: on([tried]), gate) for each in asked))
         return any(variant.graphs for variant in self.manifest.variants)
 
     def for_backends(self, targets: Collection[str], lengths: Counter[int]) -> bool:
@@ -107,13 +103,12 @@ class Proof:
         sequences = self._task.tokenize(columns_of([*self._holdout.gate, *(self._holdout.calibration or [])])).sequences
         lengths.update(() if lengths else (len(sequence.ids) for sequence in sequences))
         backends = [backend for backend in get_args(Backend) if backend in targets]
-        if isinstance(self._way, Translating):
-            self._record(targets=dict.fromkeys(backends, ()))
-            if "tensorrt" not in targets:
-                return True
-            emulated, gate = self._shape_translator(self._way, lengths)
-        else:
-            emulated, gate = self._shape_encoder(backends, lengths, sequences[0]), self._gate
+        self.manifest, gated_as, emulated = self._way.shape(
+            self.manifest, backends, lengths, self._reference, sequences[0]
+        )
+        if len(self._asked.gpu) > 1:
+            self.left_out |= self._way.not_on_gpus
+        gate = self._gate(gated_as)
         variants: list[Variant] = []
         for precision in (each for each in self._asked.gpu if each not in self.left_out):
             if precision not in FALLBACKS or not any(variant.graphs for variant in variants):
@@ -125,30 +120,7 @@ class Proof:
             truth = Candidate(kept[0], DEFAULT) if self._way.trained_in_int8 else self._reference
             with open_model(self._draft, self.manifest, truth) as model:
                 store_expected(self._draft, model, self._builtin)
-        return bool(kept)
-
-    def _shape_encoder(self, backends: Sequence[Backend], lengths: Counter[int], example: Tokens) -> Emulation:
-        engine, signature = Engine(self._draft, self.manifest, self._reference), self.manifest.signature
-        longest = self.manifest.behaviour.max_tokens
-        routes = {
-            backend: with_tensors(choose_routes(lengths, signature, longest, backend), engine, signature, example)
-            for backend in backends
-        }
-        self._record(targets=routes)
-        return lambda _: routed(EMULATED, routes[backends[0]], open_rounding)
-
-    def _shape_translator(self, way: Translating, lengths: Counter[int]) -> tuple[Emulation, Gate]:
-        decoding, shape = way.decoding(lengths), way.signature.cache
-        assert shape
-        self._record(decoding=decoding)
-        if len(self._asked.gpu) > 1:
-            self.left_out["int8 for GPUs"] = NO_INT8_ON_GPUS
-        # A CPU gains nothing from a GPU's many seats, and would compute all their padding.
-        few = decoding.model_copy(update={"seats": tuple(range(1, decoding.few_seats + 1))})
-        manifest = self.manifest.model_copy(update={"decoding": few})
-        return partial(emulate, self._draft, shape=shape), Gate(
-            self._draft, manifest, self._holdout.gate, self._expected
-        )
+        return bool(kept) or not self._asked.gpu
 
     def _try(
         self, precision: Precision, for_gpu: bool, on: Callable[[Variant], list[Candidate]], gate: Gate

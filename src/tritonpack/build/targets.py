@@ -8,7 +8,6 @@ from tritonpack_ensemble.manifest import Precision
 
 FALLBACKS: tuple[Precision, ...] = ("bf16", "fp32")
 """On a GPU, each is tried only if none before it has passed."""
-NO_INT8_ON_GPUS = "a translator has it only on CPUs"
 
 
 class Precisions(NamedTuple):

@@ -8,7 +8,7 @@ from tritonpack.errors import CheckpointError
 
 
 @dataclass(frozen=True)
-class Translating:
+class TranslatorChoices:
     """What the user chose for a translator. None leaves a choice to the checkpoint."""
 
     source_language: str | None = None
@@ -25,7 +25,7 @@ class Direction(NamedTuple):
     prefix: str
 
 
-def read_direction(config: Any, tokenizer: Any, chosen: Translating) -> Direction:
+def read_direction(config: Any, tokenizer: Any, chosen: TranslatorChoices) -> Direction:
     source, target = _language(chosen.source_language), _language(chosen.target_language)
     if chosen.prefix is not None:
         return Direction(source, target, chosen.prefix)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tritonpack.checkpoint.config import read_config, read_tokenizer, serving_tokenizer
-from tritonpack.checkpoint.languages import Translating
+from tritonpack.checkpoint.languages import TranslatorChoices
 from tritonpack.checkpoint.purpose import (
     PURPOSES,
     Head,
@@ -103,12 +103,12 @@ def read_checkpoint(wanted: Wanted) -> Checkpoint:
             "Save the tokenizer that the model was trained with."
         )
     behaviour = read_behaviour(task, config, modules, tokenizer, wanted.prompts, wanted.max_tokens)
-    chosen = Translating(wanted.source_language, wanted.target_language, wanted.prefix, wanted.beams)
+    chosen = TranslatorChoices(wanted.source_language, wanted.target_language, wanted.prefix, wanted.beams)
     if task == "translate":
         if files.onnx or wanted.submodel:
             raise CheckpointError("A translator cannot come from ONNX files or a --submodel. Give its own checkpoint.")
         behaviour = as_translator(behaviour, modules.encoder, config, tokenizer, positions(config), chosen)
-    elif chosen != Translating():
+    elif chosen != TranslatorChoices():
         raise CheckpointError(
             f"The languages, --prefix and --beams are for translate, and this model's task is {task}. Leave them out."
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 from tritonpack.checkpoint.config import serving_tokenizer
 from tritonpack.checkpoint.generation import read_generation
-from tritonpack.checkpoint.languages import Translating, read_direction
+from tritonpack.checkpoint.languages import TranslatorChoices, read_direction
 from tritonpack.errors import CheckpointError
 from tritonpack_ensemble.manifest import Behaviour
 from tritonpack_ensemble.vocabulary import Pieces, Vocabulary
@@ -21,7 +21,7 @@ def written_tokens(config: Any) -> int:
 
 
 def as_translator(
-    behaviour: Behaviour, folder: Path, config: Any, tokenizer: Any, positions: int, chosen: Translating
+    behaviour: Behaviour, folder: Path, config: Any, tokenizer: Any, positions: int, chosen: TranslatorChoices
 ) -> Behaviour:
     generation = read_generation(folder, positions, written_tokens(config), chosen.beams)
     source, target, prefix = read_direction(config, tokenizer, chosen)
