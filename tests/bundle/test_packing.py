@@ -41,7 +41,7 @@ def rewrite(version, **changes):
 def test_the_payload_is_plain_age_zstandard_and_tar_and_holds_only_data(sealed_file, version, keys):
     payload = sealed_file.read_bytes()[HEADER_BYTES:]
     assert b"tokenizer.json" not in payload
-    plain = zstandard.decompress(pyrage.decrypt(payload, DECRYPT.read([keys.site])), max_output_size=10**8)
+    plain = zstandard.ZstdDecompressor().stream_reader(pyrage.decrypt(payload, DECRYPT.read([keys.site]))).readall()
     with tarfile.open(fileobj=io.BytesIO(plain)) as archive:
         assert set(archive.getnames()) == {MANIFEST, "tuning.json", *version.manifest().hashes}
         assert archive.extractfile("fp32.weights").read() == version.file("fp32.weights").read_bytes()

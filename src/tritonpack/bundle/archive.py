@@ -5,14 +5,16 @@ import re
 import tarfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import zstandard
 
 from tritonpack.bundle.envelope import CHUNK
 
-_LEVEL = 1
-"""Weights have few repeats, so higher levels gain under 1%, and are slower to unpack."""
+_LEVEL, _FASTEST = 1, -100
+"""Weights have few repeats, so higher levels gain under 1%. At the fastest, they unpack as fast as they are copied."""
+_WORTH_UNPACKING = 0.9
+"""fp32 weights shrink by 8%, and undoing that would be a quarter of the time that their bundle takes to open."""
 _NAME = re.compile(r"\w[\w.-]{0,80}\.(json|npz|onnx|weights)", re.ASCII)
 """Triton imports from the folders that these go to."""
 _MOST_FILES = 100
@@ -22,16 +24,30 @@ class Unfit(Exception):
     """The message ends the sentence "The bundle is refused, since it ..."."""
 
 
+class _Frames(io.RawIOBase):
+    """Each write becomes a Zstandard frame."""
+
+    def __init__(self, sink: BinaryIO) -> None:
+        self._sink, self._written = sink, 0
+        self._small, self._quick = (zstandard.ZstdCompressor(level) for level in (_LEVEL, _FASTEST))
+
+    def write(self, chunk: Any) -> int:
+        frame = self._small.compress(chunk)
+        self._sink.write(frame if len(frame) < _WORTH_UNPACKING * len(chunk) else self._quick.compress(chunk))
+        self._written += len(chunk)
+        return len(chunk)
+
+    def tell(self) -> int:
+        return self._written
+
+
 def size_of(content: Path | bytes) -> int:
     return len(content) if isinstance(content, bytes) else content.stat().st_size
 
 
 def write_archive(files: Mapping[str, Path | bytes], sink: BinaryIO) -> None:
     """No owner or time is stored, so the same files give the same bytes."""
-    with (
-        zstandard.ZstdCompressor(_LEVEL).stream_writer(sink, closefd=False) as compressed,
-        tarfile.TarFile(mode="w", fileobj=compressed, format=tarfile.GNU_FORMAT, copybufsize=CHUNK) as archive,
-    ):
+    with tarfile.TarFile(mode="w", fileobj=_Frames(sink), format=tarfile.GNU_FORMAT, copybufsize=CHUNK) as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(name)
             member.size = size_of(content)
@@ -44,7 +60,9 @@ def read_archive(source: BinaryIO, place: Callable[[str], Path], most_bytes: int
     names: set[str] = set()
     room = most_bytes
     try:
-        with zstandard.ZstdDecompressor().stream_reader(source, CHUNK, closefd=False) as stream:
+        with zstandard.ZstdDecompressor().stream_reader(
+            source, CHUNK, read_across_frames=True, closefd=False
+        ) as stream:
             # TarFile would read an extended header of any size into memory, before a filter could refuse it.
             while (block := stream.read(tarfile.BLOCKSIZE)) != bytes(tarfile.BLOCKSIZE):
                 member = tarfile.TarInfo.frombuf(block, "ascii", "replace")
