@@ -106,7 +106,7 @@ def test_plans_are_built_in_memory(rich, keys, sealed, tmpfs, tmp_path, monkeypa
         tritonpack.load("tiny", rich.repository) as built,
     ):
         assert model.embed(TEXTS[0])[0].embedding == pytest.approx(built.embed(TEXTS[0])[0].embedding, abs=0.1)
-        assert any(tmpfs.rglob("cache/**/*.plan"))
+        assert {plan.stat().st_mode & 0o777 for plan in tmpfs.rglob("cache/**/*.plan")} == {0o600}
     assert (os.environ["XDG_CACHE_HOME"], (tmp_path / "cache").exists()) == (str(tmp_path / "cache"), False)
 
 

@@ -25,7 +25,9 @@ from tritonpack.errors import BundleError
 from tritonpack_ensemble.manifest import Backend, Precision, Record
 
 FORMAT = 1
-HEADER_BYTES, CHUNK = 1024, 1 << 20
+HEADER_BYTES = 1024
+CHUNK = 1 << 18
+"""Larger ones fall out of the CPU's cache between one stage and the next."""
 _SIGNATURE_LINE, _CHECKSUM_LINE = 129, 65
 _SIGNED = HEADER_BYTES - _SIGNATURE_LINE - _CHECKSUM_LINE
 _TITLE = "tritonpack bundle "

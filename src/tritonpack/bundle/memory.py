@@ -53,9 +53,11 @@ def confined(folder: Path) -> Iterator[None]:
         os.environ[name] = str(folder / part)
     # tempfile reads TMPDIR once, and would pass on to /tmp if it found the folder full.
     default, tempfile.tempdir = tempfile.tempdir, os.environ["TMPDIR"]
+    mask = os.umask(0o077)  # A --plan-cache lies outside the private folder.
     try:
         yield
     finally:
+        os.umask(mask)
         tempfile.tempdir = default
         for name in _WRITTEN_TO:
             del os.environ[name]
