@@ -1,10 +1,13 @@
 """How the command line and the scripts end: with one line and an exit status, and tidily on SIGTERM."""
 
+import ctypes
 import signal
 import sys
 from collections.abc import Callable
 
 from tritonpack.errors import TritonpackError
+
+_PR_SET_PDEATHSIG = 1
 
 
 def run(program: Callable[..., int | None], *arguments: str) -> None:
@@ -22,3 +25,9 @@ def run(program: Callable[..., int | None], *arguments: str) -> None:
             raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 2))
+
+
+def ending_with_parent(number: signal.Signals) -> Callable[[], object]:
+    """A `preexec_fn` by which a child gets that signal when the thread that started it ends, even by SIGKILL."""
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, number)

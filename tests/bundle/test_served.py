@@ -19,6 +19,7 @@ from tests.checkpoints import TEXTS, save
 from tests.conftest import build_into, command
 from tritonpack.bundle.opening import opened
 from tritonpack.bundle.packing import pack
+from tritonpack.errors import BundleError
 from tritonpack.repository.layout import find
 from tritonpack.serve.supervisor import Server, Settings
 from tritonpack_client import Client
@@ -108,6 +109,11 @@ def test_plans_are_built_in_memory(rich, keys, sealed, tmpfs, tmp_path, monkeypa
         assert model.embed(TEXTS[0])[0].embedding == pytest.approx(built.embed(TEXTS[0])[0].embedding, abs=0.1)
         assert {plan.stat().st_mode & 0o777 for plan in tmpfs.rglob("cache/**/*.plan")} == {0o600}
     assert (os.environ["XDG_CACHE_HOME"], (tmp_path / "cache").exists()) == (str(tmp_path / "cache"), False)
+
+
+def test_a_model_that_is_missing_is_missing_from_the_bundle(sealed_file, sealed):
+    with pytest.raises(BundleError, match=f"^{sealed_file} has no model"), opened(sealed(sealed_file)) as repository:
+        find(repository, "other")
 
 
 def test_weights_are_rearranged_in_memory(sealed_file, sealed, tmpfs):

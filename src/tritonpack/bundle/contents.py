@@ -27,7 +27,7 @@ from tritonpack_ensemble.tuning import Tuning
 _TUNING = "tuning.json"
 
 
-def narrowed(version: Version, only: Collection[Precision]) -> Manifest:
+def narrowed(version: Version, only: Collection[str]) -> Manifest:
     """The manifest as if only the precisions to be packed had been built."""
     manifest = version.manifest()
     cpu, gpu = ([each for each in side if each.graphs] for side in (manifest.variants, manifest.gpu_variants))

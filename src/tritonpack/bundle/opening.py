@@ -15,7 +15,7 @@ from tritonpack.bundle.envelope import Header, payload, read_header
 from tritonpack.bundle.keys import DECRYPT, TRUST
 from tritonpack.bundle.memory import confined, megabytes, require_room, require_tmpfs
 from tritonpack.bundle.pipe import piped
-from tritonpack.errors import BundleError
+from tritonpack.errors import BundleError, RepositoryError
 from tritonpack.repository.layout import check_name
 from tritonpack.scratch import guarded_scratch
 from tritonpack_ensemble.manifest import Version
@@ -39,14 +39,19 @@ def opened(sealed: Sealed, say: Callable[[str], None] = lambda _: None) -> Itera
                 stack.enter_context(confined(folder))
         except OSError as error:
             raise _unwritable(sealed.memory_dir, error) from None
+        repository = folder / "models"
         for bundle, header in headers.items():
             live = header.number == max(each.number for each in headers.values() if each.name == header.name)
-            _unpack(bundle, header, identities, Version(folder / "models", header.name, header.number), live)
+            _unpack(bundle, header, identities, Version(repository, header.name, header.number), live)
             origin = "signed by a trusted key" if trusted else "origin not checked (see --trust)"
             say(f"Opened {bundle}: {header.model}, {'encrypted' if header.encrypted else 'not encrypted'}, {origin}")
         if secret and psutil.swap_memory().total:
             say("This host has swap, where memory can reach a disk. Encrypt it, or deny it to this process.")
-        yield folder / "models"
+        try:
+            yield repository
+        except RepositoryError as error:
+            # The user has never seen that folder.
+            raise BundleError(str(error).replace(str(repository), " + ".join(map(str, headers)))) from None
 
 
 def _check_headers(sealed: Sealed, headers: dict[Path, Header]) -> None:

@@ -18,7 +18,7 @@ from tritonpack.bundle.keys import ENCRYPT, SIGN, signer_name
 from tritonpack.bundle.pipe import piped
 from tritonpack.errors import BundleError
 from tritonpack.scratch import guarded_scratch
-from tritonpack_ensemble.manifest import Precision, Version
+from tritonpack_ensemble.manifest import Version
 
 
 def destination(version: Version, output: Path) -> Path:
@@ -28,7 +28,7 @@ def destination(version: Version, output: Path) -> Path:
 def pack(
     version: Version,
     output: Path,
-    only: Collection[Precision] = (),
+    only: Collection[str] = (),
     sign: Path | None = None,
     encrypt_to: Sequence[Path] = (),
 ) -> Header:

@@ -1,19 +1,11 @@
 """`tritonpack pack` and `tritonpack keygen`"""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from tritonpack.cli.options import REPOSITORY, Repository
-
-
-class _Precision(StrEnum):
-    fp32 = "fp32"
-    bf16 = "bf16"
-    fp16 = "fp16"
-    int8 = "int8"
 
 
 def pack(
@@ -23,12 +15,12 @@ def pack(
         Path, typer.Option("--output", "-o", metavar="PATH", help="FILE.bundle, or a folder for NAME_v3.bundle.")
     ] = Path(),
     only: Annotated[
-        list[_Precision] | None,
-        typer.Option(case_sensitive=False, help="A precision to pack. Default: the fastest, and a fallback."),
+        list[str] | None,
+        typer.Option(metavar="PRECISION", help="Such as int8. Default: the fastest, and a fallback."),
     ] = None,
     sign: Annotated[Path | None, typer.Option(metavar="FILE", help="Your private signing key.")] = None,
     encrypt_to: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="The public encryption key of a site that may open it.")
+        list[Path] | None, typer.Option(metavar="FILE", help="The public key of a site that may open it. Repeatable.")
     ] = None,
 ) -> None:
     """Write a version to one compressed file, which may be signed and encrypted."""
@@ -38,8 +30,7 @@ def pack(
 
     version = find(repository, name)
     output = packing.destination(version, output)
-    precisions: list[Any] = [each.value for each in only or ()]
-    header = packing.pack(version, output, precisions, sign, encrypt_to or ())
+    header = packing.pack(version, output, [each.lower() for each in only or ()], sign, encrypt_to or ())
     sides = {"CPUs": header.precisions, "GPUs": header.gpu_precisions}
     held = "; ".join(f"{' and '.join(each)} for {side}" for side, each in sides.items() if each)
     print(f"Wrote {output}: {header.model}, with {held}")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tritonpack.errors import GateFailed
+from tritonpack.exits import ending_with_parent
 from tritonpack_ensemble.errors import GpuError
 from tritonpack_ensemble.manifest import Precision, Record, Version
 
@@ -23,7 +24,12 @@ def choose_apart(version: Version, cache: Path, say: Callable[[str], None], stop
     command = [sys.executable, "-m", "tritonpack", "plans", *(f"--{key}={value}" for key, value in options.items())]
     said: list[str] = []
     with subprocess.Popen(
-        [*command, "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
+        [*command, "--json"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        preexec_fn=ending_with_parent(signal.SIGKILL),
     ) as child:
 
         def relay() -> None:
