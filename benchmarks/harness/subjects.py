@@ -63,7 +63,7 @@ _TRANSLATING = (Workload("news", 2000, 32, ("en_de",), 16, 1024, stretch=4), Wor
 
 ENCODERS = (
     Subject("BERT-base", "google-bert/bert-base-uncased", "embed", (128, 40, 6, 12), {"tickets": 200, "reviews": 12}),
-    Subject("DistilBERT", DEFAULT_MODEL, "classify", (256, 60, 8, 16), {"tickets": 1000, "reviews": 24}),
+    Subject("DistilBERT", DEFAULT_MODEL, "classify", (256, 60, 8, 16), {"tickets": 1000, "reviews": 300}),
     Subject(
         "MiniLM-L6",
         "sentence-transformers/all-MiniLM-L6-v2",

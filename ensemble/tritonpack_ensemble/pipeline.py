@@ -72,7 +72,7 @@ def start_scheduler(
     start = partial(opener, version, manifest, row_length=row_length)
     shared = partial(start, threads=threads, callers=cpus // threads)
     with on_node(cpus):
-        engine = choose(version, manifest, shared, probes, say)
+        engine = choose(version, manifest, shared, probes, say, serving=bool(tuning))
         candidate, wide = engine.candidate, None
         widened = partial(start, threads=min(cpus, _WIDEST))
         # Sharing lengthens the start, which only a server can afford.
@@ -82,7 +82,8 @@ def start_scheduler(
                     engine, wide = probed(shared(saved), probes), probed(widened(saved), probes)
             except Exception as error:  # ONNX Runtime's errors share no narrower base.
                 say(f"{version.model} holds its weights twice. Is TMPDIR full? {str(error).strip().splitlines()[0]}")
-        if threads < min(cpus, _WIDEST) and not wide:
+        overtakes_on_it = tuning and tuning.patience and candidate.provider.queues
+        if (threads < min(cpus, _WIDEST) or overtakes_on_it) and not wide:
             wide = probed(widened(candidate), probes)
     copies = away_from_home(cpus, lambda: probed(shared(candidate), probes))
     return schedule(manifest, engine, cpus, wide, tuning, observe, copies=copies)

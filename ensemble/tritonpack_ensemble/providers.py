@@ -1,10 +1,7 @@
-"""ONNX Runtime's execution providers, each with its tuned session options."""
+"""What runs a graph on a CPU: ONNX Runtime's default provider or OpenVINO, each with its tuned options."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
@@ -39,11 +36,15 @@ class Provider:
     """Row lengths are multiples of this."""
     present: Callable[[], bool]
     native: Callable[[Precision], bool]
-    """Whether it computes in the precision here. Otherwise it only rounds to it: right, and slower than fp32."""
+    """Whether the precision is worth running on it here. If not, it may only round to that: right, but slow."""
     open: Callable[[Use], Any]
     """Gives an ONNX Runtime session or, where there are routes, any `Session`."""
     routes: tuple[Route, ...] = ()
     """The only shapes that it takes, if it does not take all."""
+    batch_tokens: int = 512
+    """A larger batch gains nothing, and leaves the cache."""
+    queues: bool = False
+    """Whether a run waits while a session has as many as it was opened for."""
 
 
 def session_options(threads: int) -> ort.SessionOptions:
@@ -82,40 +83,25 @@ def open_default(use: Use) -> ort.InferenceSession:
     return default_session(use.graph, default_options(use))
 
 
-@cache
-def _openvino_device() -> Any:
-    if not find_spec("onnxruntime_ep_openvino"):
-        return None
-    plugin = import_module("onnxruntime_ep_openvino")
-    ort.register_execution_provider_library("openvino", plugin.get_library_path())
-    devices = (device for device in ort.get_ep_devices() if device.ep_name == plugin.get_ep_name())
-    return next((device for device in devices if device.ep_metadata.get("ov_device") == "CPU"), None)
-
-
 def _has_bf16() -> bool:
     return this_cpu().peak("bf16") > 1
 
 
-def openvino_settings(use: Use) -> dict[str, str]:
-    return {
+def _open_openvino(use: Use) -> Session:
+    from tritonpack_ensemble.openvino_session import OpenVinoSession  # A process that does not use it saves 40 MB.
+
+    settings = {
         "INFERENCE_NUM_THREADS": str(use.threads * use.callers),
-        "NUM_STREAMS": str(use.callers),
+        "ENABLE_HYPER_THREADING": "YES",
         # Left to itself, OpenVINO runs an fp32 graph in bf16 wherever it can.
         "INFERENCE_PRECISION_HINT": "bf16" if use.precision != "fp32" and _has_bf16() else "f32",
         "EXECUTION_MODE_HINT": "PERFORMANCE",
-        # Every engine would pin its threads to the same first CPUs.
+        # Every model would pin its threads to the same first CPUs.
         "ENABLE_CPU_PINNING": "NO",
         # Otherwise it may quantize the activations of a bf16 graph on its own.
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
     }
-
-
-def _open_openvino(use: Use) -> ort.InferenceSession:
-    options = session_options(1)
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    settings = json.dumps({"CPU": openvino_settings(use)})
-    options.add_provider_for_devices([_openvino_device()], {"load_config": settings})
-    return ort.InferenceSession(use.graph, options, enable_fallback=False)
+    return OpenVinoSession(use.graph, use.callers, settings)
 
 
 DEFAULT = Provider(
@@ -131,9 +117,12 @@ OPENVINO = Provider(
     "openvino",
     "standard",
     16,
-    lambda: _openvino_device() is not None,
-    lambda precision: precision != "bf16" or _has_bf16(),
+    lambda: not this_cpu().arm and find_spec("openvino") is not None,
+    # The default provider is near the hardware's limit in fp32, and twice as fast in int8 without VNNI.
+    lambda precision: (precision == "int8" and not int8_can_saturate()) or (precision == "bf16" and _has_bf16()),
     _open_openvino,
+    batch_tokens=2048,
+    queues=True,
 )
 
 

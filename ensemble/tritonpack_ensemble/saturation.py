@@ -24,8 +24,7 @@ def refuse_saturation(engine: Runner, start: Callable[[Candidate], Runner], prob
     variant = engine.candidate.variant
     if variant.precision != "int8" or "fused" not in variant.graphs or not this_cpu().int8_can_saturate:
         return
-    usual = engine if engine.candidate.provider is DEFAULT else start(Candidate(variant, DEFAULT))
-    found, exact = (np.concatenate(each.probe(probes)) for each in (usual, start(Candidate(variant, _EXACT))))
+    found, exact = (np.concatenate(each.probe(probes)) for each in (engine, start(Candidate(variant, _EXACT))))
     error = np.linalg.norm(found - exact) / max(float(np.linalg.norm(exact)), 1.0)
     if not error <= _SAME:
         raise LoadError(f"its weights saturate on a CPU without VNNI, which puts the probes off by {error:.1%}")

@@ -15,6 +15,7 @@ from tritonpack_ensemble.cores import Seat
 from tritonpack_ensemble.engine import Engine, Runner
 from tritonpack_ensemble.errors import Expired, Overloaded, Stuck
 from tritonpack_ensemble.manifest import Manifest
+from tritonpack_ensemble.providers import DEFAULT
 from tritonpack_ensemble.sequences import Floats
 from tritonpack_ensemble.tuning import Tuning
 from tritonpack_ensemble.widening import Wide
@@ -51,8 +52,7 @@ class Appetite(NamedTuple):
 
     fewest: int = 96
     """A smaller batch spends its time reading the weights."""
-    most: int = 512
-    """A larger one gains nothing, and leaves the cache."""
+    most: int = DEFAULT.batch_tokens
     row_lengths: tuple[int, ...] = ()
     """The only ones that the engine takes, if it does not take all."""
     on_gpu: bool = False
@@ -89,7 +89,7 @@ class Scheduler(ABC):
         copies: Mapping[int, Runner] | None = None,
     ) -> None:
         self._copies = copies or {}
-        self._appetite = appetite or Appetite()
+        self._appetite = appetite or Appetite(most=engine.candidate.provider.batch_tokens)
         self.engine, self._wide_engine, self._observe = engine, wide, observe
         self._wide = Wide((wide or engine).threads)
         self._engines = max(1, cpus // engine.threads)
@@ -216,7 +216,7 @@ class Scheduler(ABC):
             job.started = True
         if sum(self._open.values()) > 1:
             self._wide.note_crowd()
-        alone = bool(self._wide_engine) and not self._backlog and not self._runs
+        alone = self._wide.threads > self.engine.threads and not self._backlog and not self._runs
         self._runs[seat] = run
         self._announce()
         return begun, alone
@@ -260,6 +260,11 @@ class EncoderScheduler(Scheduler):
         wanted = tuning and tuning.patience
         return [threading.Thread(target=self._overtake, name="overtaker", daemon=True)] if wanted else []
 
+    @property
+    def _overtaking_engine(self) -> Engine:
+        """Where a run would queue behind the long ones, the wide engine is free."""
+        return (self.engine.candidate.provider.queues and self._wide_engine) or self.engine
+
     def _overtake(self) -> None:
         """A run cannot be interrupted. So while every engine is on a long text, short ones share those CPUs."""
         while self._wait_for(self._blocked, self._held_up):
@@ -286,7 +291,7 @@ class EncoderScheduler(Scheduler):
             jobs, tokens = {piece.job for piece in pieces}, sum(piece.tokens for piece in pieces)
             begun, alone = self._begin(seat, Run(start, tokens, pieces[0].long), pieces)
         wide = self._wide_engine if alone and seat and self._wide.claim(seat) else None
-        engine = wide or (self._copies.get(seat.node, self.engine) if seat else self.engine)
+        engine = wide or (self._copies.get(seat.node, self.engine) if seat else self._overtaking_engine)
         places = [(piece.job, place) for piece in pieces for place in piece.places]
         try:
             with self._wide.watched() if wide else nullcontext():

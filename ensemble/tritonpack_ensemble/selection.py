@@ -10,7 +10,7 @@ from tritonpack_ensemble.engine import Candidate, Runner
 from tritonpack_ensemble.errors import LoadError
 from tritonpack_ensemble.host import this_cpu
 from tritonpack_ensemble.manifest import Manifest, Precision, Trial, Variant, Version
-from tritonpack_ensemble.providers import Provider, describe_host, present_providers
+from tritonpack_ensemble.providers import DEFAULT, Provider, describe_host, present_providers
 from tritonpack_ensemble.saturation import refuse_saturation
 from tritonpack_ensemble.sequences import Tokens
 
@@ -19,6 +19,9 @@ _PROBE_ERROR: dict[Precision, float] = {"fp32": 1e-3, "bf16": 0.05, "fp16": 0.02
 """The most that the probes' outputs may differ from those stored, relative to their size."""
 WORTH_A_LOSS = 1.1
 """How much faster a lower precision must be."""
+_WORTH_SERVING = 1.4
+"""How much faster another provider must be than the default one, in a server. OpenVINO's lead on a server's small
+batches is less by about so much than on the large ones that are timed, and it holds the weights twice."""
 
 
 def candidates(variants: Iterable[Variant], packed: bool) -> list[Candidate]:
@@ -46,16 +49,17 @@ def eligible(manifest: Manifest) -> list[Candidate]:
     return [candidate for candidate in found if candidate.provider.native(candidate.variant.precision)] or found
 
 
-def merit(candidate: Candidate, speed: float) -> float:
-    return speed * (WORTH_A_LOSS if candidate.variant.precision == "fp32" else 1)
+def merit(candidate: Candidate, speed: float, serving: bool) -> float:
+    speed *= WORTH_A_LOSS if candidate.variant.precision == "fp32" else 1
+    return speed * (_WORTH_SERVING if serving and candidate.provider is DEFAULT else 1)
 
 
-def by_trials(manifest: Manifest) -> list[Candidate]:
+def by_trials(manifest: Manifest, serving: bool = True) -> list[Candidate]:
     """The eligible candidates, best first, as the build measured them."""
 
     def recorded(candidate: Candidate) -> float:
         trial = trial_on(candidate.variant, candidate.provider)
-        return merit(candidate, trial.texts_per_second if trial else 0)
+        return merit(candidate, trial.texts_per_second if trial else 0, serving)
 
     return sorted(eligible(manifest), key=recorded, reverse=True)
 
@@ -91,11 +95,12 @@ def choose(
     start: Callable[[Candidate], Runner],
     probes: Sequence[Tokens],
     say: Callable[[str], None],
+    serving: bool = False,
 ) -> Runner:
     """On a host like the one that built the version, the build's measurements stand. Elsewhere they are repeated."""
     measured = manifest.host == describe_host()
     best: tuple[float, Runner] | None = None
-    ranked = by_trials(manifest)
+    ranked = by_trials(manifest, serving)
     for candidate in ranked:
         if best and this_cpu().outclasses(best[1].candidate.variant.precision, candidate.variant.precision):
             continue
@@ -110,7 +115,7 @@ def choose(
             continue
         if measured or len(ranked) == 1:
             return engine
-        speed = merit(candidate, 1 / quiet_seconds(partial(engine.probe, probes), engine.threads))
+        speed = merit(candidate, 1 / quiet_seconds(partial(engine.probe, probes), engine.threads), serving)
         if not best or speed > best[0]:
             best = speed, engine
     if not best:

@@ -108,7 +108,7 @@ def test_the_loader_decides_what_is_found_and_compare_sees_the_change(tmp_path):
     library(tmp_path / "libcublas.so.99", "", "-Wl,-soname,libcublas.so.99")
     needs = ["-xnone", "-Wl,--no-as-needed", tmp_path / "libcudart.so.13", tmp_path / "libcublas.so.99"]
     library(packages / "onnxruntime/capi/libonnxruntime_providers_cuda.so", "", *needs)
-    quiet = dict.fromkeys(("torch", "tensorrt", "tensorrt_rtx", "onnxruntime_ep_openvino"), "raise ImportError")
+    quiet = dict.fromkeys(("torch", "tensorrt", "tensorrt_rtx", "openvino"), "raise ImportError")
     path = modules(packages, onnxruntime=FALLS_BACK, **quiet)
 
     _, found = doctor("--snapshot", tmp_path / "before.json", LD_LIBRARY_PATH=f"{first}:{second}", PYTHONPATH=path)

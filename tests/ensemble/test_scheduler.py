@@ -10,9 +10,10 @@ import pytest
 from tritonpack_ensemble import scheduler as module
 from tritonpack_ensemble.admission import CROWD, Flood
 from tritonpack_ensemble.backlog import Backlog, Job
-from tritonpack_ensemble.engine import Output
+from tritonpack_ensemble.engine import Candidate, Output
 from tritonpack_ensemble.errors import Expired, Overloaded, Stuck
 from tritonpack_ensemble.manifest import Behaviour, Limits, Manifest, Signature, Source
+from tritonpack_ensemble.providers import DEFAULT
 from tritonpack_ensemble.scheduler import EncoderScheduler
 from tritonpack_ensemble.sequences import Tokens
 from tritonpack_ensemble.tuning import Tuning
@@ -21,7 +22,7 @@ from tritonpack_ensemble.tuning import Tuning
 class Rig:
     """A token takes 1 ms by the scheduler's clock. Until `finish`, the engine holds job 0 and any but job 7."""
 
-    threads = 1
+    threads, candidate = 1, Candidate(None, DEFAULT)
 
     def __init__(self, monkeypatch, limits, first, **tuning):
         self.now, self.batches, self.outcomes = 1.0, [], {}

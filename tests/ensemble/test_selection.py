@@ -93,7 +93,7 @@ def test_one_that_misses_its_probes_is_not_served(version, monkeypatch):
 def test_what_cannot_win_on_this_cpu_is_not_even_loaded(machine, loaded, version, monkeypatch, tmp_path):
     monkeypatch.setattr(selection, "this_cpu", lambda: this_cpu(write_tree(tmp_path, machine)))
     ranked = [Candidate(variant, DEFAULT) for variant in reversed(version.manifest().variants)]
-    monkeypatch.setattr(selection, "by_trials", lambda _: ranked)
+    monkeypatch.setattr(selection, "by_trials", lambda *_: ranked)
     manifest, started = version.manifest().model_copy(update={"host": "another"}), []
 
     def start(candidate):

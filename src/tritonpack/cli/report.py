@@ -110,7 +110,11 @@ def _share(check: Check) -> str:
 def _reason(manifest: Manifest, ranked: list[Candidate]) -> str:
     unranked = {variant.precision for variant in manifest.variants if variant.graphs}
     unranked -= {candidate.variant.precision for candidate in ranked}
-    reason = "the fastest that passed" if len(ranked) > 1 else "the only one that passed and runs well here"
+    reason = (
+        "the fastest in a server, of those that passed"
+        if len(ranked) > 1
+        else "the only one that passed and runs well here"
+    )
     if not ranked[0].provider.native(ranked[0].variant.precision):
         return "as asked. This host only emulates it, which is slower than fp32"
     return reason + "".join(

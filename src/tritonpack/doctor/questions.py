@@ -129,12 +129,12 @@ def whereabouts(name: str) -> str | None:
 
 
 def openvino(model: str) -> dict[str, str] | None:
-    """This provider is a plug-in, which tritonpack registers where the CPU suits it."""
+    """tritonpack opens it in its own runtime, where the CPU suits it."""
     providers = import_module("tritonpack_ensemble.providers")
     if not providers.OPENVINO.present():
         return None
     session = providers.OPENVINO.open(providers.Use(Path(model), "standard", "fp32", 1))
-    _expect(session.run(None, {"x": MATRIX})[0].tolist())
+    _expect(session.run(["y"], {"x": import_module("numpy").array(MATRIX, "float32")})[0].tolist())
     return {}
 
 

@@ -9,7 +9,7 @@ from tritonpack.doctor.versions import library_major, major, numbers
 DRIVER_LIBRARY = "libcuda.so.1"
 _PACKAGES = {
     "onnxruntime": FACTS.onnxruntime_packages,
-    "openvino": ["onnxruntime-ep-openvino"],
+    "openvino": ["openvino"],
     "tensorrt": [f"tensorrt-cu{cuda}-bindings" for cuda in reversed(FACTS.cuda)],
     "tensorrt_rtx": [f"tensorrt-rtx-cu{cuda}-bindings" for cuda in reversed(FACTS.cuda)],
     "torch": ["torch"],

@@ -110,7 +110,7 @@ def _onnxruntime(model: Path) -> Runtime | None:
     files = {name: Path(about["path"], "capi", f"libonnxruntime_providers_{stem}.so") for name, stem in stems.items()}
     needs = {name: links(file) for name, file in files.items() if file.exists()}
     proofs = [_prove(name, "provider", name, model) for name in providers]
-    if find_spec("onnxruntime_ep_openvino") and (plugin := _about("openvino", model)) is not None:
+    if find_spec("openvino") and (plugin := _about("openvino", model)) is not None:
         proofs.append(Proof(on="OpenVINO", **plugin))
     cuda = linked(needs.values(), "libcudart")
     # Newer builds open cuDNN only once an operator needs it, so the loader may not know.
