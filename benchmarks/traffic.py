@@ -18,7 +18,7 @@ from tritonpack_loadtest.schedule import Schedule
 from tritonpack_loadtest.shapes import Phase
 
 _LENGTH = re.compile(rb"\ncontent-length: (\d+)", re.IGNORECASE)
-_TIMEOUT_SECONDS = 600
+_SILENT_SECONDS = 60
 Send = Callable[[bytes], "asyncio.Future[bytes | None]"]
 
 
@@ -50,9 +50,10 @@ async def _sender(port: int) -> AsyncIterator[Send]:
             return None
         body = await reader.readexactly(int(_LENGTH.search(head)[1]))
         idle.append((reader, writer))
+        silence.reschedule(asyncio.get_running_loop().time() + _SILENT_SECONDS)
         return body if head.startswith(b"HTTP/1.1 200") else None
 
-    async with asyncio.timeout(_TIMEOUT_SECONDS):
+    async with asyncio.timeout(_SILENT_SECONDS) as silence:
         yield send
     for _, writer in idle:
         writer.close()

@@ -66,7 +66,10 @@ class Stage(ExitStack):
             calls = [texts] if workload.p99_ms else [[text] for text in texts]
             return Turn(*engine.ask(calls, setting.batch, setting.by_length, seconds))
         requests = list(map(engine.request, texts if whole else texts[:_MOST_REQUESTS]))
-        found = traffic.closed_loop(engine.port, requests, workload.clients, seconds)
+        try:
+            found = traffic.closed_loop(engine.port, requests, workload.clients, seconds)
+        except TimeoutError:
+            raise RuntimeError(f"{setting.engine} in {setting.host} ({setting}) stopped answering.") from None
         if setting.engine != OURS and None in found.bodies:
             raise RuntimeError(f"{setting.engine} ({setting}) failed a request.")
         return Turn(found.answered / len(texts), found.seconds, list(map(engine.read, found.bodies)) if whole else [])

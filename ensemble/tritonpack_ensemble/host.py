@@ -108,6 +108,6 @@ def _groups(root: Path) -> Iterator[Path]:
 def read_text(path: Path) -> str:
     """Empty where the kernel lacks the file or a sandbox hides it."""
     try:
-        return path.read_text().strip()
+        return os.fsdecode(path.read_bytes()).strip()
     except OSError:
         return ""
