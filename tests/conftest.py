@@ -10,6 +10,8 @@ import pytest
 import tritonpack
 from tritonpack.build.builder import Order, build
 from tritonpack.checkpoint.reader import Wanted
+from tritonpack.repository.layout import history
+from tritonpack.repository.publish import store_history, writing
 from tritonpack.serve.supervisor import Server, Settings
 from tritonpack_client.tasks import TASKS
 
@@ -20,9 +22,14 @@ DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def build_into(repository, model, name="tiny", precision="fp32", samples=None, verify=False, **wanted):
+def build_into(repository, model, name="tiny", precision="fp32", samples=None, verify=False, live=True, **wanted):
+    """With `live`, the version is made so on the disk, with none of `promote`'s checks."""
     shapes = wanted.pop("targets", ("cpu",)), wanted.pop("lengths", None)
-    return build(Order(Wanted(str(model), **wanted), name, repository, samples, precision, verify, *shapes))
+    built = build(Order(Wanted(str(model), **wanted), name, repository, samples, precision, verify, *shapes))
+    if live and built.version:
+        with writing(repository) as staging:
+            store_history(repository, name, history(repository, name).promoted(built.version.number), staging)
+    return built
 
 
 def command(*arguments, **options):

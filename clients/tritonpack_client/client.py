@@ -15,7 +15,7 @@ from tritonpack_client.calls import Call
 from tritonpack_client.endpoint import DEFAULT_URL, Endpoint, Tls
 from tritonpack_client.errors import DeadlineExceeded, Overloaded, Unreachable
 from tritonpack_client.model import AsyncModel, Model
-from tritonpack_client.tasks import A, Description, Task
+from tritonpack_client.tasks import A, Description, Status, Task
 
 if TYPE_CHECKING:
     from tritonpack_client.transport import Transport
@@ -72,6 +72,9 @@ class AsyncClient(AsyncModel):
     async def describe(self) -> Description:
         self._description = await self._retrying(lambda _: self._transport.describe())
         return self._description
+
+    async def status(self) -> Status:
+        return await self._retrying(lambda _: self._transport.status())
 
     async def run(self, call: Call[A]) -> list[A]:
         call.check(self._name, self._description or await self.describe())
@@ -152,6 +155,9 @@ class Client(Model):
 
     def describe(self) -> Description:
         return _wait(self._client.describe())
+
+    def status(self) -> Status:
+        return _wait(self._client.status())
 
     def run(self, call: Call[A]) -> list[A]:
         return _wait(self._client.run(call))

@@ -1,6 +1,6 @@
 """Each task as a caller sees it: the inputs that it takes, and the answers that come back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -59,3 +59,12 @@ class Description:
 
     task: Task[Any]
     labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Status:
+    """What one server says of a model that it has loaded."""
+
+    parameters: Mapping[str, str]
+    answered: int
+    """Requests, since it was loaded."""

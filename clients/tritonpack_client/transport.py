@@ -13,7 +13,7 @@ from tritonclient.utils import InferenceServerException
 from tritonpack_client import errors
 from tritonpack_client.answers import Tensors
 from tritonpack_client.endpoint import KEY_VARIABLE, Endpoint
-from tritonpack_client.tasks import TASKS, Description
+from tritonpack_client.tasks import TASKS, Description, Status
 
 _BY_STATUS: dict[str, type[errors.ClientError]] = {
     **dict.fromkeys(["400", "413", "INVALID_ARGUMENT"], errors.BadInput),
@@ -68,14 +68,24 @@ class Transport:
             options |= {"ssl": True, "ssl_context": context}
         return options
 
-    async def describe(self) -> Description:
+    async def _stated(self) -> dict[str, str]:
         with self._our_errors():
             if self._endpoint.grpc:
                 reply = await self._client.get_model_config(self._model, headers=self._endpoint.headers, as_json=True)
                 config = reply["config"]
             else:
                 config = await self._client.get_model_config(self._model, headers=self._endpoint.headers)
-        stated = {name: value["string_value"] for name, value in config.get("parameters", {}).items()}
+        return {name: value["string_value"] for name, value in config.get("parameters", {}).items()}
+
+    async def status(self) -> Status:
+        options = {"as_json": True} if self._endpoint.grpc else {}
+        with self._our_errors():
+            reply = await self._client.get_inference_statistics(self._model, headers=self._endpoint.headers, **options)
+        counts = (each["inference_stats"]["success"].get("count", 0) for each in reply.get("model_stats", ()))
+        return Status(await self._stated(), sum(map(int, counts)))
+
+    async def describe(self) -> Description:
+        stated = await self._stated()
         if stated.get("task") not in TASKS:
             raise errors.UnknownModel(
                 f"{self._model} states no task that this client knows. "

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, pairwise, product
 from pathlib import Path
@@ -266,6 +267,8 @@ class Manifest(Record):
     host: str = ""
     """What the trials ran on."""
     hashes: dict[str, str] = {}
+    origin: str = ""
+    """A hash of the model before any rounding, which is the same for one checkpoint in any precision."""
 
     @property
     def all_variants(self) -> tuple[Variant, ...]:
@@ -307,16 +310,19 @@ class Version:
         return self.folder(homes.get(name, "encode")) / name
 
     def manifest(self) -> Manifest:
+        if refusal := self.too_new():
+            raise LoadError(refusal)
         try:
-            stored = json.loads(self.file(MANIFEST).read_bytes())
-            if stored["format"] > FORMAT:
-                raise LoadError(
-                    f"{self.model} is in format {stored['format']}, and this tritonpack reads up to {FORMAT}. "
-                    "Upgrade tritonpack."
-                )
-            return Manifest.model_validate(stored)
-        except (OSError, ValueError, KeyError, TypeError):
+            return Manifest.model_validate(json.loads(self.file(MANIFEST).read_bytes()))
+        except (OSError, ValueError):
             raise self._damaged(MANIFEST) from None
+
+    def too_new(self) -> str | None:
+        """The refusal, if a later tritonpack wrote it."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            if (stated := json.loads(self.file(MANIFEST).read_bytes())["format"]) > FORMAT:
+                return f"{self.model} is in format {stated}, and only up to {FORMAT} can be read. Upgrade tritonpack."
+        return None
 
     def checked(self, name: str, manifest: Manifest) -> Path:
         """The file's path, once its content is known to be what was built. A build in progress has no hashes yet."""

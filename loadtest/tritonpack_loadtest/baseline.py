@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tritonpack_client import BadInput
-from tritonpack_loadtest.checks import COMPLETE, FEWEST_REQUESTS, GENERATOR
+from tritonpack_loadtest.checks import sound
 from tritonpack_loadtest.output.folder import JSON_FILE
 from tritonpack_loadtest.report import Check, Report
 from tritonpack_loadtest.settings import LoadTest
@@ -35,8 +35,7 @@ class Baseline:
         except ValidationError:
             raise BadInput(f"{path} is not a load test's report. Give the {JSON_FILE} that --report wrote.") from None
         test = test.for_task(report.task)
-        spoilt = any(check.name in (COMPLETE, GENERATOR) and not check.passed for check in report.checks)
-        if spoilt or report.requests - report.errors < FEWEST_REQUESTS:
+        if not sound(report):
             raise BadInput(f"{path} is of a run that measured no sound P99. Give the report of one that did.")
         if report.shape != test.shape:
             raise BadInput(f"{path} is of a {report.shape} test. Give --shape {report.shape}, or another baseline.")

@@ -51,7 +51,17 @@ def search(
         result = run(step)
         report = result.report
         failed = [check.name for check in report.checks if not check.passed]
-        steps.append(Step(rate=rate, achieved_rate=report.achieved_rate, p99_ms=report.p99_ms, failed_checks=failed))
+        sent, answered = report.traffic
+        steps.append(
+            Step(
+                rate=rate,
+                failed_checks=failed,
+                achieved_rate=report.achieved_rate,
+                p99_ms=report.p99_ms,
+                sent=sent,
+                answered=answered,
+            )
+        )
         if report.passed or not held:
             shown = result
         if report.passed:

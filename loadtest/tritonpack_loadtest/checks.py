@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from tritonpack_loadtest.records import Outcome, Record
-from tritonpack_loadtest.report import Check
+from tritonpack_loadtest.report import Check, Report
 from tritonpack_loadtest.settings import LoadTest
 from tritonpack_loadtest.summary import Summary, latencies, longest_silence_ms, percentile
 
@@ -31,6 +31,12 @@ def complete(cause: str) -> Check:
     """The failure of a run that did not get through its schedule."""
     printable = "".join(character if character.isprintable() else " " for character in cause)
     return Check(name=COMPLETE, passed=False, detail=printable)
+
+
+def sound(report: Report) -> bool:
+    """Whether its P99 means anything."""
+    spoilt = any(check.name in (COMPLETE, GENERATOR) and not check.passed for check in report.checks)
+    return not spoilt and report.requests - report.errors >= FEWEST_REQUESTS
 
 
 def lag_p99_ms(records: Sequence[Record]) -> float | None:

@@ -22,6 +22,8 @@ class Step(BaseModel, frozen=True):
     achieved_rate: float
     p99_ms: float | None
     failed_checks: list[str]
+    sent: int = 0
+    answered: int = 0
 
 
 class Search(BaseModel, frozen=True):
@@ -52,6 +54,14 @@ class Report(Summary, frozen=True):
     server: ServerFigures | None
     price_per_hour: float | None
     search: Search | None = None
+
+    @property
+    def traffic(self) -> tuple[int, int]:
+        """The requests that were sent and those that were answered, with every warm-up and every step of a search."""
+        if self.search:
+            return sum(step.sent for step in self.search.steps), sum(step.answered for step in self.search.steps)
+        parts = [self, *filter(None, [self.warmup])]
+        return sum(part.requests for part in parts), sum(part.requests - part.errors for part in parts)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

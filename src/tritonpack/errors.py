@@ -17,6 +17,10 @@ class BundleError(TritonpackError):
     """A bundle or a key cannot be written, read or trusted."""
 
 
+class NewerFormat(TritonpackError):
+    """A later tritonpack wrote to the repository, so this one must neither serve nor change it."""
+
+
 class StartError(TritonpackError):
     """The server could not start."""
 

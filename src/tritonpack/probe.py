@@ -45,9 +45,11 @@ class Finding:
     detail: str
 
 
-def probe(repository: Path, url: str, names: Sequence[str] = (), tls: Tls | None = None) -> Iterator[Finding]:
-    """A finding for each name that `serve` answers to, when it is given the same `names`."""
-    known = served(repository, names)
+def probe(
+    repository: Path, url: str, names: Sequence[str] = (), tls: Tls | None = None, live: Sequence[str] = ()
+) -> Iterator[Finding]:
+    """A finding for each name that `serve` answers to, when it is given the same `names` and `live`."""
+    known = served(repository, names, live)
     for version in dict.fromkeys(known.values()):
         manifest = version.manifest()
         call = Call(TASKS[manifest.behaviour.task], manifest.probes)

@@ -16,7 +16,7 @@ import pytest
 
 import tritonpack
 from tests.conftest import build_into, command, snapshot
-from tritonpack.errors import RepositoryError
+from tritonpack.errors import NewerFormat, RepositoryError
 from tritonpack.repository import layout, publish
 from tritonpack.repository.configs import read_config
 from tritonpack.scratch import scratch
@@ -55,7 +55,7 @@ def test_a_failure_at_any_move_changes_nothing_and_every_state_between_loads(err
 
     for name in ("rename", "replace"):
         monkeypatch.setattr(Path, name, failing(getattr(Path, name)))
-    for fatal in range(1, 7):  # noqa: B007
+    for fatal in range(1, 5):  # noqa: B007
         moves = count(1)
         with pytest.raises((KeyboardInterrupt, RepositoryError)):
             build_into(repository, zoo.folders["classify"])
@@ -95,9 +95,11 @@ def test_an_interrupted_build_changes_nothing(number, zoo, repository, tmp_path,
 
 def test_two_builds_at_once_get_a_version_each(zoo, tmp_path):
     with ThreadPoolExecutor() as pool:
-        built = pool.map(lambda task: build_into(tmp_path / "repository", zoo.folders[task]), ["classify", "embed"])
-        assert sorted(each.version.number for each in built) == [1, 2]
-    assert list(layout.models(tmp_path / "repository")) == ["tiny_v1", "tiny", "tiny_v2"]
+        built = list(pool.map(lambda task: build_into(tmp_path / "r", zoo.folders[task], live=False), ["ner", "embed"]))
+    assert sorted(each.version.number for each in built) == [1, 2]
+    assert list(layout.models(tmp_path / "r")) == ["tiny", "tiny_v1", "tiny_v2"]
+    for task, each in zip(("ner", "embed"), built, strict=True):
+        assert getattr(tritonpack.load(each.version.model, tmp_path / "r"), task)("a")
 
 
 @pytest.mark.parametrize(
@@ -131,7 +133,7 @@ def test_a_newer_format_and_an_unknown_name_are_refused(repository):
         tritonpack.load("tinny", repository)
     (manifest,) = repository.rglob("manifest.json")
     manifest.write_text('{"format": 2}')
-    with pytest.raises(RepositoryError, match=r"format 2.*Upgrade"):
+    with pytest.raises(NewerFormat, match=r"format 2.*Upgrade"):
         tritonpack.load("tiny", repository)
     shutil.rmtree(repository)
     with pytest.raises(UnknownModel, match="holds no built model"):

@@ -199,7 +199,7 @@ def test_a_key_is_needed_once_one_is_set_and_beyond_loopback(slow, tmp_path):
     with pytest.raises(StartError, match="TRITONPACK_API_KEY"):
         Server(Settings(slow, host="0.0.0.0"))
     with pytest.raises(StartError, match="only on loopback"):
-        Server(Settings(slow, host="0.0.0.0", allow_keyless=True))._start(tmp_path)
+        Server(Settings(slow, host="0.0.0.0", allow_keyless=True))._binary(tmp_path)
     with Server(Settings(slow, key="s3cret=")) as server:
         for url in (server.http_url, server.grpc_url):
             assert Client("tiny", url, key="s3cret=").classify("a")

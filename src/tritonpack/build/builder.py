@@ -1,5 +1,6 @@
 """The build, start to end: read, write the graphs, verify, gate, publish."""
 
+import hashlib
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,9 @@ from tritonpack_ensemble.manifest import (
     Version,
     digest,
 )
+
+_WEIGHTS = "fp32.weights"
+_UNROUNDED = (_WEIGHTS, "fp32.fused.onnx", TOKENIZER, DENSE)
 
 
 @dataclass(frozen=True)
@@ -93,12 +97,15 @@ def build(order: Order, say: Say = lambda _: None) -> Built:
 def _seal(draft: Version, manifest: Manifest) -> Manifest:
     """Removes the files of precisions that will not be served, and writes the manifest with the others' hashes."""
     kept = {TOKENIZER, DENSE, EXPECTED, *(name for variant in manifest.all_variants for name in variant.files)}
-    hashes = {}
+    hashes, unrounded = {}, {}
     for file in sorted(file for step in STEPS for file in draft.folder(step).iterdir()):
         if file.name in kept:
             hashes[file.name] = digest(file)
-        else:
+        if file.name in _UNROUNDED:
+            unrounded[file.name] = hashes.get(file.name) or digest(file)
+        if file.name not in kept:
             file.unlink()
-    manifest = manifest.model_copy(update={"hashes": hashes})
+    origin = hashlib.sha256(repr(unrounded).encode()).hexdigest() if _WEIGHTS in unrounded else ""
+    manifest = manifest.model_copy(update={"hashes": hashes, "origin": origin})
     draft.file(MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     return manifest

@@ -15,8 +15,11 @@ from tritonpack.cli.pack import keygen, pack
 from tritonpack.cli.plans import plans
 from tritonpack.cli.probe import probe
 from tritonpack.cli.profile import profile
+from tritonpack.cli.promote import promote, rollback
+from tritonpack.cli.prune import prune
 from tritonpack.cli.serve import serve
 from tritonpack.cli.tune import tune
+from tritonpack.cli.versions import versions
 from tritonpack.exits import run
 
 app = typer.Typer(
@@ -26,7 +29,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (build, serve, infer, loadtest, tune, profile, deploy, pack, keygen, probe, fetch, plans, doctor):
+for command in (
+    *(build, serve, infer, loadtest, tune, profile),
+    *(versions, promote, rollback, prune),
+    *(deploy, pack, keygen, probe, fetch, plans, doctor),
+):
     app.command()(command)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from tritonpack.cli.options import REPOSITORY, Repository, Target
+from tritonpack.cli.options import REPOSITORY, Force, Repository, Target
 from tritonpack.errors import GateFailed, TritonpackError
 
 
@@ -52,15 +52,23 @@ def build(
     beams: Annotated[
         int | None, typer.Option(min=1, help="For translate: 1 is greedy, and 16 the most. Default: the checkpoint's.")
     ] = None,
+    promote: Annotated[
+        bool, typer.Option("--promote", help="Make it live. Without this, only a model's first version is.")
+    ] = False,
+    force: Force = False,
 ) -> None:
     """Turn a checkpoint into a new, proven version of a Triton ensemble."""
     if any("=" not in each for each in prompt or ()):
         raise TritonpackError("--prompt takes a name and a text. Write it as --prompt 'query=query: '.")
+    if force and not promote:
+        raise TritonpackError("--force is for the promotion. Give --promote too, or leave it out.")
     start = time.monotonic()
 
     from tritonpack.build import builder
     from tritonpack.checkpoint.reader import Wanted
+    from tritonpack.cli.promote import introduce
     from tritonpack.cli.report import print_report
+    from tritonpack_ensemble.manifest import Version
 
     prompts = dict(each.split("=", 1) for each in prompt or ())
     wanted = Wanted(
@@ -84,3 +92,4 @@ def build(
         lower = built.manifest.variants and precision not in ("auto", "fp32")
         remedy = "Use --precision auto." if lower else "The lines above say what differs."
         raise GateFailed(f"The model did not pass, and {repository} is unchanged. {remedy}")
+    introduce(Version(repository, name, built.version.number), promote, force)

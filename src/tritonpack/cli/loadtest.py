@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from tritonpack.cli.options import REPOSITORY
+
 
 def _option(panel: str, metavar: str, text: str) -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
@@ -58,18 +60,23 @@ def loadtest(
     price_per_hour: Annotated[
         float | None, _option("Verdict", "N", "What the server costs, for the cost per million requests.")
     ] = None,
+    repository: Annotated[
+        Path, _option("Verdict", "DIR", f"Whose record of the version gets the figures. Default: {REPOSITORY}.")
+    ] = REPOSITORY,
 ) -> None:
     """Offer a model open-loop load, and judge it against its SLA. Exits 1 if it fails."""
-    flags = dict(locals())
+    flags = {name: value for name, value in locals().items() if name != "repository"}
 
     from rich.console import Console
     from rich.progress import Progress
 
+    from tritonpack.lifecycle.recording import Recorder
     from tritonpack_loadtest import Gate
     from tritonpack_loadtest.output.folder import PAGE_FILE
     from tritonpack_loadtest.output.text import text
 
     gate = Gate.of(**flags)
+    recorder = Recorder(repository, gate.test)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal) as bar:
         line = bar.add_task("Starting", total=1)
@@ -79,4 +86,6 @@ def loadtest(
     typer.echo(text(verdict))
     if report:
         typer.echo(f"Report: {report / PAGE_FILE}")
+    if outcome := recorder.conclude(verdict):
+        typer.echo(outcome)
     raise typer.Exit(0 if verdict.passed else 1)

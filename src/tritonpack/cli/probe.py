@@ -7,7 +7,7 @@ import typer
 
 from tritonpack.bundle import Sealed
 from tritonpack.cli.bundles import Bundles, DecryptKeys, MaxUnpacked, MemoryDir, Trusted, models_in
-from tritonpack.cli.options import REPOSITORY, Repository
+from tritonpack.cli.options import REPOSITORY, Live, Repository
 from tritonpack.errors import GateFailed
 
 
@@ -19,6 +19,7 @@ def probe(
     model: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="NAME or NAME_v3. Default: all that `serve` loads.")
     ] = None,
+    live: Live = None,
     ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The authority to trust, as PEM.")] = None,
     bundles: Bundles = None,
     decrypt_keys: DecryptKeys = None,
@@ -33,7 +34,7 @@ def probe(
     failed = []
     sealed = Sealed(bundles or (), decrypt_keys or (), trusted or (), memory_dir, max_unpacked_mb)
     with models_in(repository, sealed, model) as (folder, names):
-        for finding in probe.probe(folder, url, names, Tls(ca_file) if ca_file else None):
+        for finding in probe.probe(folder, url, names, Tls(ca_file) if ca_file else None, live or ()):
             print(f"{'pass' if finding.passed else 'FAIL'}  {finding.name}: {finding.detail}", flush=True)
             failed += [] if finding.passed else [finding.name]
     if failed:

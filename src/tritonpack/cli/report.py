@@ -44,7 +44,7 @@ def print_report(built: Built) -> None:
                 f"with profiles for up to {decoding.usual_room} and {decoding.rooms[-1]} positions."
             )
         lines.append(f"Chosen for this host: {ranked[0]}, {_reason(manifest, ranked)}.")
-        lines.append(f"Wrote {version.model} to {version.repository}. It is the live version of {version.name}.")
+        lines.append(f"Wrote {version.model} to {version.repository}.")
     for line in lines:
         console.print(line, soft_wrap=True)
 

@@ -10,7 +10,7 @@ import typer
 
 from tritonpack.bundle import Sealed
 from tritonpack.cli.bundles import Bundles, DecryptKeys, MaxUnpacked, MemoryDir, Trusted, models_in
-from tritonpack.cli.options import REPOSITORY, Models, PlanCache, Repository, Target
+from tritonpack.cli.options import REPOSITORY, Force, Live, Models, PlanCache, Repository, Target
 from tritonpack.errors import StartError
 
 
@@ -34,6 +34,8 @@ def serve(
         bool, typer.Option("--allow-keyless", help="Need no key, on a network that something else guards.")
     ] = False,
     model: Models = None,
+    live: Live = None,
+    force: Force = False,
     p99_ms: Annotated[
         float | None, typer.Option(min=1, metavar="N", help="Refuse what would wait past this SLA. Default: as tuned.")
     ] = None,
@@ -82,6 +84,8 @@ def serve(
             None if target is Target.cpu else cast(Backend, target.value),
             on_gpu,
             plan_cache,
+            live or (),
+            force,
         )
         server = Server(settings, say)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

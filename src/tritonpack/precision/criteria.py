@@ -82,11 +82,15 @@ def _cosines(one: Floats, other: Floats) -> Floats:
     return np.atleast_1d((one * other).sum(-1) / (np.linalg.norm(one, axis=-1) * np.linalg.norm(other, axis=-1)))
 
 
+def cosine_checks(pairs: Sequence[tuple[Floats, Floats]]) -> list[Check]:
+    cosines = np.concatenate([_cosines(one, other) for one, other in pairs])
+    mean = Check(name="mean cosine", value=float(cosines.mean()), least=0.995)
+    return [mean, Check(name="lowest cosine", value=float(cosines.min()), least=0.98)]
+
+
 def _vectors(of: Callable[[A], Floats]) -> Criterion[A]:
     def judge(c: Comparison[A]) -> Findings:
-        cosines = np.concatenate([_cosines(of(expected), of(found)) for expected, found in c.pairs])
-        mean = Check(name="mean cosine", value=float(cosines.mean()), least=0.995)
-        return [mean, Check(name="lowest cosine", value=float(cosines.min()), least=0.98)], []
+        return cosine_checks([(of(expected), of(found)) for expected, found in c.pairs]), []
 
     return Criterion(judge, lambda one, other: float(1 - _cosines(of(one), of(other)).min()))
 

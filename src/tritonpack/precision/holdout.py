@@ -3,6 +3,7 @@
 import random
 import unicodedata
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -59,6 +60,16 @@ def split_samples(file: Path | None, behaviour: Behaviour) -> Holdout:
 
 def _plain(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+
+def with_known_labels(samples: list[Sample], behaviour: Behaviour) -> list[Sample]:
+    """One version may lack a class that another has. That label stays as it is, and the version is wrong there."""
+    named = []
+    for sample in samples:
+        with suppress(BadInput):
+            (sample,) = with_model_labels([sample], behaviour, Path())
+        named.append(sample)
+    return named
 
 
 def with_model_labels(samples: list[Sample], behaviour: Behaviour, file: Path) -> list[Sample]:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from tritonpack.errors import RepositoryError
+from tritonpack.errors import NewerFormat, RepositoryError
+from tritonpack.repository.history import History
 from tritonpack_ensemble.manifest import MANIFEST, STEPS, Backend, Manifest, Route, Version
 
 CONFIG = "config.pbtxt"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _VERSION = re.compile(r"(.+)_v([1-9][0-9]*)")
-_RESERVED = re.compile(rf".*_v[0-9]+(_({'|'.join(STEPS)}|({'|'.join(get_args(Backend))})_[0-9]+))?|stats")
-_LIVE = re.compile(r"^\s*versions:\s*\[?\s*([0-9]+)", re.MULTILINE)
+_PART = re.compile(rf"(.*)_v([0-9]+)(_({'|'.join(STEPS)}|({'|'.join(get_args(Backend))})_[0-9]+))?")
 
 
 def check_name(name: str) -> None:
@@ -21,7 +21,7 @@ def check_name(name: str) -> None:
             f"{name!r} cannot be a model's name. Use up to 63 ASCII letters, digits, '_', '-' and '.', "
             "beginning with a letter or digit, such as sentiment."
         )
-    if _RESERVED.fullmatch(name):
+    if _PART.fullmatch(name) or name == "stats":
         raise RepositoryError(
             f"{name!r} is reserved: a model's versions are called NAME_v1, NAME_v2 and so on, and Triton keeps "
             "'stats' for itself. Use another name, such as sentiment or sentiment-v2."
@@ -32,20 +32,54 @@ def versions(repository: Path) -> list[Version]:
     """The whole versions, oldest first. A version's own ensemble is the last of its folders to be put in place."""
     named = (_VERSION.fullmatch(config.parent.name) for config in repository.glob(f"*/{CONFIG}"))
     found = (Version(repository, match[1], int(match[2])) for match in named if match)
-    return sorted((each for each in found if each.file(MANIFEST).exists()), key=lambda each: (each.name, each.number))
+    whole = sorted((each for each in found if each.file(MANIFEST).exists()), key=lambda each: (each.name, each.number))
+    if refusal := next(filter(None, (each.too_new() for each in whole)), None):
+        raise NewerFormat(refusal)
+    return whole
+
+
+def versions_of(repository: Path, name: str) -> dict[int, Version]:
+    """One model's versions by number, of which there is one at least."""
+    known = models(repository).values()
+    if found := {version.number: version for version in known if version.name == name}:
+        return found
+    names = ", ".join(dict.fromkeys(version.name for version in known))
+    raise RepositoryError(f"{repository} has no model {name!r}. Use one of: {names}.")
+
+
+def choose(repository: Path, name: str, stated: str) -> Version:
+    """The version that was given as 3, v3 or NAME_v3."""
+    known, match = versions_of(repository, name), re.fullmatch(rf"(?:(?:{re.escape(name)}_)?v)?([0-9]{{1,9}})", stated)
+    if not match or int(match[1]) not in known:
+        raise RepositoryError(f"{name} has no version {stated!r}. Use one of: {', '.join(map(str, known))}.")
+    return known[int(match[1])]
+
+
+def owner(folder: Path) -> Version | None:
+    """The version, whole or not, that a folder of a repository is named for."""
+    match = _PART.fullmatch(folder.name)
+    return Version(folder.parent, match[1], int(match[2])) if match else None
+
+
+def history(repository: Path, name: str) -> History:
+    return _history(repository, name, versions(repository))
+
+
+def _history(repository: Path, name: str, whole: Sequence[Version]) -> History:
+    config = repository / name / CONFIG
+    text = config.read_text(encoding="utf-8", errors="replace") if config.is_file() else ""
+    return History.read(text, [version.number for version in whole if version.name == name])
 
 
 def live_number(repository: Path, name: str) -> int | None:
-    config = repository / name / CONFIG
-    match = _LIVE.search(config.read_text(encoding="utf-8", errors="replace")) if config.is_file() else None
-    return int(match[1]) if match else None
+    return history(repository, name).live
 
 
 def models(repository: Path) -> dict[str, Version]:
     """Every name that a client can call, with the version that answers."""
-    found = {}
-    for version in versions(repository):
-        if live_number(repository, version.name) == version.number:
+    found, whole = {}, versions(repository)
+    for version in whole:
+        if _history(repository, version.name, whole).live == version.number:
             found[version.name] = version
         found[version.model] = version
     if not found:
@@ -71,11 +105,28 @@ def find(repository: Path, name: str) -> Version:
     return known[name]
 
 
-def served(repository: Path, names: Sequence[str]) -> dict[str, Version]:
-    """Those of `models` that a server loads: the versions named, or else each live one and the one before it."""
-    known = models(repository)
-    chosen = {find(repository, name) for name in names}
-    for live in () if names else (version for name, version in known.items() if name == version.name):
-        earlier = [each for each in known.values() if each.name == live.name and each.number < live.number]
-        chosen |= {live, *earlier[-1:]}
-    return {name: version for name, version in known.items() if version in chosen or not chosen}
+def served(repository: Path, names: Sequence[str], live: Sequence[str] = ()) -> dict[str, Version]:
+    """Those of `models` that a server loads: the versions named, or else each live one, the one before and the newest.
+
+    The versions in `live` answer to their models' names, whichever the repository has live.
+    """
+    known, stated = models(repository), stated_live(repository, live)
+    if names:
+        chosen = {stated.get(name) or find(repository, name) for name in names}
+    else:
+        chosen = set()
+        for name, newest in {version.name: version for version in known.values()}.items():
+            past = history(repository, name)
+            past = past.promoted(stated[name].number) if name in stated else past
+            chosen |= {newest, *(Version(repository, name, each) for each in (past.live, past.previous) if each)}
+    return {name: version for name, version in (known | stated).items() if version in chosen}
+
+
+def stated_live(repository: Path, live: Sequence[str]) -> dict[str, Version]:
+    """What `--live` says, by the name of each model."""
+    stated: dict[str, Version] = {}
+    for model in live:
+        version = find(repository, model)
+        if version.model != model or stated.setdefault(version.name, version) != version:
+            raise RepositoryError(f"--live takes one version of each model. Write it as --live {version.model}.")
+    return stated

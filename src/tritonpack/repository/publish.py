@@ -2,12 +2,15 @@
 
 import os
 import shutil
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from tritonpack.errors import RepositoryError
-from tritonpack.repository.configs import HEADER, Configs
-from tritonpack.repository.layout import CONFIG, check_name, versions
+from tritonpack.repository.configs import HEADER, KEEP, Configs, read_config, write_config
+from tritonpack.repository.history import History
+from tritonpack.repository.layout import CONFIG, check_name, history, versions
 from tritonpack.scratch import locked, scratch
 from tritonpack_ensemble.manifest import STEPS, Manifest, Version
 from tritonpack_ensemble.tuning import Tuning
@@ -16,74 +19,108 @@ from tritonpack_ensemble.tuning import Tuning
 def check_destination(repository: Path, name: str) -> None:
     """What can be known before a build that would stop it at the end."""
     check_name(name)
+    versions(repository)
     nearest = next(folder for folder in (repository, *repository.absolute().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise RepositoryError(f"{nearest} is not a folder that can be written to. Give another --repository.")
-    _check_ours(repository / name)
+    check_ours(repository / name)
 
 
-def _check_ours(model: Path) -> None:
+def is_ours(model: Path) -> bool:
     config = model / CONFIG
-    if model.exists() and not (config.is_file() and config.read_bytes().startswith(HEADER.encode())):
+    return config.is_file() and config.read_bytes().startswith(HEADER.encode())
+
+
+def check_ours(model: Path) -> None:
+    if model.exists() and not is_ours(model):
         raise RepositoryError(f"{model} exists, and tritonpack did not write it. Use another --name, or move it away.")
 
 
+@contextmanager
+def writing(repository: Path) -> Iterator[Path]:
+    """A staging folder in the repository, which nobody else changes meanwhile."""
+    with locked(repository.resolve()), scratch(repository.resolve()) as staging:
+        yield staging
+
+
 def publish(draft: Version, manifest: Manifest, repository: Path) -> Version:
-    """Moves the draft's files in as the model's next version, and makes it the live one."""
+    """Moves the draft's files in as the model's next version. It becomes live only if no other is."""
     with ExitStack() as undo:
         if not repository.exists():
             repository.mkdir(parents=True, exist_ok=True)
             undo.callback(_remove_if_empty, repository)
         repository = repository.resolve()
-        with locked(repository), scratch(repository) as staging:
-            numbers = [each.number for each in versions(repository) if each.name == draft.name]
-            version = Version(repository, draft.name, max(numbers, default=0) + 1)
+        with writing(repository) as staging:
+            past = history(repository, draft.name)
+            version = Version(repository, draft.name, past.highest + 1)
             for step in STEPS:
                 shutil.move(draft.folder(step).parent, staging / version.step(step))
-            configs = Configs(version, manifest)
-            configs.write_version(staging, Tuning())
-            configs.write_ensemble(staging, version.name, version.number)
+            Configs(version, manifest).write_version(staging, Tuning())
             for path in staging.rglob("*"):
                 _flush(path)
-            _move_in(staging, version, manifest)
-            _flush(repository)
+            with ExitStack() as moves:
+                for model in (*version.routes(manifest), *map(version.step, STEPS), version.model):
+                    # What is there is no whole version: a killed build's folders, or configs without their weights.
+                    if (repository / model).exists():
+                        check_ours(repository / model)
+                        _move(repository / model, staging / f"{model}.old", moves)
+                    _move(staging / model, repository / model, moves)
+                _flush(repository)
+                if not past.live:
+                    store_history(repository, version.name, past.promoted(version.number), staging)
+                moves.pop_all()
         undo.pop_all()
     return version
 
 
+def store_history(repository: Path, name: str, past: History, staging: Path) -> None:
+    """Makes the model's ensemble a copy of that of `past.live`. Replacing its config is the one step that counts."""
+    assert past.live
+    config = ensemble_as(name, Version(repository, name, past.live), past.live)
+    folder, model = write_config(staging, config, past.live), repository / name
+    (folder / KEEP).touch()
+    with (staging / name / CONFIG).open("a", encoding="utf-8") as file:
+        file.write(past.comment())
+    for path in (folder / KEEP, folder, staging / name / CONFIG, staging / name):
+        _flush(path)
+    with ExitStack() as moves:
+        if not model.exists():
+            _move(staging / name, model, moves)
+        else:
+            if not (model / folder.name).exists():
+                _move(folder, model / folder.name, moves)
+            (staging / name / CONFIG).replace(model / CONFIG)
+        moves.pop_all()
+    _flush(model)
+    _flush(repository)
+    for other in model.iterdir():
+        if other.name.isdigit() and other.name != folder.name:
+            shutil.rmtree(other)
+
+
+def ensemble_as(name: str, version: Version, number: int) -> Any:
+    """The config of the version's ensemble, under another name and Triton version."""
+    config = read_config(version.repository / version.model)
+    config.name, config.version_policy.specific.versions[:] = name, [number]
+    return config
+
+
 def store_tuning(version: Version, tuning: Tuning) -> None:
     config = Path(version.step("encode"), CONFIG)
-    repository = version.repository.resolve()
-    with locked(repository), scratch(repository) as staging:
+    with writing(version.repository) as staging:
         Configs(version, version.manifest()).write_version(staging, tuning)
-        _flush(staging / config)
-        (staging / config).replace(repository / config)
+        put(staging / config, version.repository / config)
 
 
-def _move_in(staging: Path, version: Version, manifest: Manifest) -> None:
-    repository, name, number = version.repository, version.name, str(version.number)
-    with ExitStack() as undo:
+def put(staged: Path, target: Path) -> None:
+    """Replaces a file, so that even a power cut leaves the old one or the new."""
+    _flush(staged)
+    staged.replace(target)
 
-        def move(source: Path, target: Path) -> None:
-            undo.callback(lambda: source.exists() or target.rename(source))
-            source.rename(target)
 
-        for model in (*version.routes(manifest), *map(version.step, STEPS), version.model):
-            # What is there is no whole version: a killed build's folders, or configs without their weights.
-            if (repository / model).exists():
-                _check_ours(repository / model)
-                move(repository / model, staging / f"{model}.old")
-            move(staging / model, repository / model)
-        if not (repository / name).exists():
-            move(staging / name, repository / name)
-        else:
-            if not (repository / name / number).exists():
-                move(staging / name / number, repository / name / number)
-            (staging / name / CONFIG).replace(repository / name / CONFIG)
-        undo.pop_all()
-    for folder in (repository / name).iterdir():
-        if folder.name.isdigit() and folder.name != number:
-            shutil.rmtree(folder)
+def _move(source: Path, target: Path, undo: ExitStack) -> None:
+    undo.callback(lambda: source.exists() or target.rename(source))
+    source.rename(target)
 
 
 def _flush(path: Path) -> None:

@@ -1,10 +1,12 @@
 """The supervisor's own calls to Triton, and the locks that keep everyone else from making them."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import grpc
 import urllib3
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from tritonpack_client.endpoint import KEY_HEADER
 
@@ -14,7 +16,8 @@ _KEYED = "inference,metadata,model-config,statistics"
 
 
 class Control:
-    def __init__(self, host: str, port: int, key: str | None) -> None:
+    def __init__(self, host: str, port: int, key: str | None, grpc_port: int = 0) -> None:
+        self._grpc_address = f"{host}:{grpc_port}"
         self._keys = {_LOCKED: (_CONTROL_HEADER, secrets.token_hex(16))} | ({_KEYED: (KEY_HEADER, key)} if key else {})
         self._pool = urllib3.HTTPConnectionPool(host, port, timeout=10, retries=False)
         # An open connection would hold up Triton's exit.
@@ -30,6 +33,21 @@ class Control:
     def ready(self) -> bool:
         reply = self._call("GET", "/v2/health/ready")
         return bool(reply and reply.status == 200)
+
+    def load(self, model: str, waiting: Callable[[], None]) -> str | None:
+        """Why it failed, if it did. `waiting` is called again and again meanwhile, and may raise.
+
+        Over HTTP, a load would hold one of Triton's few threads, and with it that thread's other connections.
+        """
+        header, secret = self._keys[_LOCKED]
+        with grpc.insecure_channel(self._grpc_address, [("grpc.enable_http_proxy", 0)]) as channel:
+            call = service_pb2_grpc.GRPCInferenceServiceStub(channel).RepositoryModelLoad.future(
+                service_pb2.RepositoryModelLoadRequest(model_name=model),
+                metadata=[(f"triton-grpc-protocol-{header}", secret)],
+            )
+            while not call.done():
+                waiting()
+            return str(call.details()) if call.exception() else None
 
     def unload(self, models: Iterable[str]) -> None:
         """They take no new request. Each stays in `unloading` until its last one has been answered."""

@@ -1,7 +1,7 @@
 """A private copy of the configs, fitted to this host, for a target on which Triton's own backends run the graphs."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,12 +13,13 @@ from tritonpack.errors import StartError
 from tritonpack.repository.backends import GPU_INSTANCES, PLAN
 from tritonpack.repository.configs import read_config, write_config
 from tritonpack.repository.layout import routes_of
+from tritonpack.serve.view import link_step
 from tritonpack.tensorrt.cache import default_cache
 from tritonpack.tensorrt.chosen import Chosen, choose_apart
 from tritonpack_ensemble.engine import Candidate
 from tritonpack_ensemble.handover import Placement
 from tritonpack_ensemble.host import usable_cpus
-from tritonpack_ensemble.manifest import STEPS, Backend, Manifest, Precision, Step, Variant, Version
+from tritonpack_ensemble.manifest import STEPS, Backend, Manifest, Precision, Variant, Version
 from tritonpack_ensemble.providers import DEFAULT, int8_can_saturate
 from tritonpack_ensemble.selection import by_trials
 from tritonpack_ensemble.tensorrt.gpu import find_gpu
@@ -36,9 +37,9 @@ class Placer:
     say: Callable[[str], None]
     stop: threading.Event
 
-    def check(self, models: Mapping[str, Version]) -> None:
+    def check(self, versions: Iterable[Version]) -> None:
         """What can be known at once."""
-        for version in models.values():
+        for version in versions:
             manifest = version.manifest()
             if manifest.behaviour.generation and self.on_gpu and self.backend == "onnxruntime":
                 raise StartError(
@@ -58,6 +59,10 @@ class Placer:
             flags["model-load-thread-count"] = 1
         return flags
 
+    @property
+    def hardware(self) -> str:
+        return f"{self.backend} on {len(self._gpus)} x {find_gpu().name}" if self.on_gpu else self.backend
+
     @cached_property
     def _gpus(self) -> tuple[int, ...]:
         return find_gpu().devices if self.on_gpu else ()
@@ -66,19 +71,13 @@ class Placer:
     def _in_flight(self) -> int:
         return _IN_FLIGHT * len(self._gpus) if self.on_gpu else usable_cpus()
 
-    def write(self, folder: Path, models: Mapping[str, Version]) -> list[str]:
-        """Makes `folder` a repository of the models, and returns the backend models that they call."""
-        folder.mkdir()
-        for name, version in models.items():
-            (folder / name).symlink_to((version.repository / name).resolve())
-        return [model for version in dict.fromkeys(models.values()) for model in self._write_version(folder, version)]
-
-    def _write_version(self, folder: Path, version: Version) -> list[str]:
+    def write(self, folder: Path, version: Version) -> list[str]:
+        """Puts the version's steps in `folder`, and returns the backend models that they call."""
         manifest, gpus = version.manifest(), self._gpus
         if manifest.behaviour.generation and not gpus:
             # It runs on ONNX Runtime inside encode, as on `cpu`.
             for step in STEPS:
-                _link_step(folder, version, step)
+                link_step(folder, version, step)
             return []
         names = [version.route(self.backend, route) for route in manifest.targets[self.backend]]
         configs = [read_config(version.repository / name) for name in names]
@@ -97,7 +96,7 @@ class Placer:
             tokenize.instance_group[0].count = max(1, usable_cpus() // 2)
         _write_linked(folder, tokenize, version.folder("tokenize"))
         _write_linked(folder, encode, version.folder("encode"))
-        _link_step(folder, version, "decode")
+        link_step(folder, version, "decode")
         return names
 
     def _write_plans(self, folder: Path, configs: list[Any], version: Version, gpus: Sequence[int]) -> Chosen:
@@ -146,10 +145,6 @@ def _write_graphs(
             group.count = usable_cpus()
         _write_linked(folder, config, version.folder("encode"))
     return variant.precision
-
-
-def _link_step(repository: Path, version: Version, step: Step) -> None:
-    (repository / version.step(step)).symlink_to(version.folder(step).parent.resolve())
 
 
 def _write_linked(repository: Path, config: Any, files: Path) -> None:

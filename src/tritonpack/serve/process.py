@@ -22,7 +22,8 @@ _REAPED_SECONDS = 3
 _EXIT_SECONDS = 1
 """Triton spends all of this on any idle keep-alive connection. Work in flight is drained before it is signalled."""
 _ERRORS = re.compile(
-    r"(?:UNAVAILABLE: |^error: |failed to start \w+ service: |Poll failed for )(?:[A-Z][a-z ]+: )?(.+?)[\s|\"]*$"
+    r"(?:UNAVAILABLE: |failed to load '[^']+' version \d+: |^error: |failed to start \w+ service: |Poll failed for )"
+    r"(?:[A-Z][a-z ]+: )?(.+?)[\s|\"]*$"
 )
 """A bad config is also known by its poll, since a Triton that is slow to stop can end before it says why."""
 
@@ -36,6 +37,7 @@ class TritonProcess:
         self._shared_memory = f"tritonpack_{secrets.token_hex(8)}_"
         self._log: deque[str] = deque(maxlen=2000)
         self._dead_since: dict[int, float] = {}
+        self._given_up: set[int] = set()
         prctl = ctypes.CDLL(None).prctl
         self._process = subprocess.Popen(
             [
@@ -73,20 +75,27 @@ class TritonProcess:
     def workers(self) -> list[psutil.Process]:
         return psutil.Process(self.pid).children()
 
+    def begin_load(self) -> None:
+        """From here on, `stalled` and `cause` tell of this load, and not of earlier ones."""
+        self._log.clear()
+        self._given_up |= self._dead_since.keys()
+        self._dead_since = {}
+
     def stalled(self) -> bool:
         """Triton waits for ever on a worker that died while it was starting. It reaps any other at once."""
-        dead = {worker.pid for worker in self.workers() if state(worker) == psutil.STATUS_ZOMBIE}
+        dead = {worker.pid for worker in self.workers() if state(worker) == psutil.STATUS_ZOMBIE} - self._given_up
         self._dead_since = {pid: self._dead_since.get(pid, time.monotonic()) for pid in dead}
         return any(time.monotonic() - since > _REAPED_SECONDS for since in self._dead_since.values())
 
-    def cause(self) -> str:
-        """Why it ended, in a sentence. Call it after `close`."""
-        if ours := next(filter(None, (_after(FAILURE, line) for line in self._log)), None):
+    def cause(self, said: str = "") -> str:
+        """Why it ended, after `close`, or why a load failed, to which it `said` that. In a sentence."""
+        log = [*self._log.copy(), *said.splitlines()]
+        if ours := next(filter(None, (_after(FAILURE, line) for line in log)), None):
             return ours
-        found = next(filter(None, map(_ERRORS.search, self._log)), None)
+        found = next(filter(None, map(_ERRORS.search, log)), None)
         if not found and self._dead_since:
             return "A worker died while it was loading, perhaps for want of memory. Run with --verbose to see the log."
-        last = self._log[-1].strip() if self._log else f"it exited with status {self._process.returncode}"
+        last = log[-1].strip() if log else f"it exited with status {self._process.returncode}"
         return f"Triton failed: {(found[1] if found else last).rstrip('.')}. Run with --verbose to see its log."
 
     def close(self, patience: float = 0) -> None:

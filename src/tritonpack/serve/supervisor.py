@@ -5,53 +5,35 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from tritonpack.errors import ServerFailed, StartError
-from tritonpack.repository.layout import served
+from tritonpack.lifecycle.vectors import mismatch
+from tritonpack.repository.layout import history, stated_live
 from tritonpack.scratch import scratch
-from tritonpack.serve.binary import find_triton
+from tritonpack.serve.binary import Binary, find_triton
+from tritonpack.serve.channel import Reply, Request, listening
 from tritonpack.serve.control import Control
 from tritonpack.serve.health import health_port
-from tritonpack.serve.ports import Ports, resolve, settle
+from tritonpack.serve.ports import resolve, settle
 from tritonpack.serve.process import TritonProcess
+from tritonpack.serve.roster import LOAD_ERRORS, POLL_SECONDS, Roster
+from tritonpack.serve.settings import Settings
+from tritonpack.serve.view import View
 from tritonpack.serve.watchdog import Watchdog
 from tritonpack_client.endpoint import KEY_VARIABLE
 from tritonpack_ensemble.cores import CORES_VARIABLE
 from tritonpack_ensemble.errors import LoadError
 from tritonpack_ensemble.host import usable_cpus
-from tritonpack_ensemble.manifest import Backend
+from tritonpack_ensemble.manifest import Version
 from tritonpack_ensemble.tuning import P99_VARIABLE
 
-_POLL_SECONDS, _WATCH_SECONDS, _EXIT_SECONDS = 0.03, 0.25, 3
+__all__ = ["Server", "Settings"]
 
-
-@dataclass(frozen=True)
-class Settings:
-    repository: Path
-    ports: Ports = field(default_factory=Ports)
-    host: str = "127.0.0.1"
-    names: Sequence[str] = ()
-    """By default, every model's live version and the one before it."""
-    key: str | None = field(default=None, repr=False)
-    p99_ms: float | None = None
-    drain_seconds: float = 60
-    verbose: bool = False
-    allow_keyless: bool = False
-    stop_delay_seconds: float = 0
-    """How long it still answers after turning unready, while load balancers learn of that."""
-    grpc_connection_seconds: float = 0
-    """The age at which a gRPC client is told to connect again. 0 is never."""
-    backend: Backend | None = None
-    """None is the target `cpu`."""
-    on_gpu: bool = False
-    plan_cache: Path | None = None
-    pulse: float = 10
-    """Seconds between probes, and how long each may take."""
+_WATCH_SECONDS, _EXIT_SECONDS = 0.25, 3
 
 
 class Server:
@@ -67,9 +49,14 @@ class Server:
             )
         if settings.key and not re.fullmatch(r"[\w.~+/=-]+", settings.key, re.ASCII):
             raise StartError(f"{KEY_VARIABLE} may hold letters, digits and .~+/=-_ only. Try `openssl rand -hex 32`.")
-        self.models = served(settings.repository, settings.names)
+        self._wanted = settings.wanted({})
+        self._roster: Roster | None = None
+        needed = dict.fromkeys(settings.needed(self._wanted).values())
         try:
-            self._probes = {version.model: version.manifest().probes for version in self.models.values()}
+            for version in needed:
+                version.manifest()
+            if not settings.force:
+                _check_stated(settings)
         except LoadError as error:
             raise StartError(str(error)) from None
         self._ready, self.stop = threading.Event(), threading.Event()
@@ -78,33 +65,62 @@ class Server:
             from tritonpack.serve.placement import Placer  # The target `cpu` starts sooner without it.
 
             self._placer = Placer(settings.backend, settings.on_gpu, settings.plan_cache, say, self.stop)
-            self._placer.check(self.models)
+            self._placer.check(needed)
         self.host = "127.0.0.1" if self._address.is_unspecified else str(self._address)
         self.ports = settle(str(self._address), settings.ports)
         self.http_url, self.grpc_url = f"http://{self.host}:{self.ports.http}", f"grpc://{self.host}:{self.ports.grpc}"
         self.metrics_url = f"http://{self.host}:{self.ports.metrics}/metrics"
-        self._control = Control(self.host, self.ports.http, settings.key)
+        self._control = Control(self.host, self.ports.http, settings.key, self.ports.grpc)
+
+    @property
+    def models(self) -> dict[str, Version]:
+        """Every name that a client can call, with the version that answers."""
+        return self._roster.models if self._roster else self._wanted
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack:
+        settings, started = self._settings, threading.Event()
+        with ExitStack() as stack, ExitStack() as channel:
             stack.enter_context(health_port(str(self._address), self.ports.health, self._ready))
-            self.triton = self._start(stack.enter_context(scratch()))
+            # It listens before it reads the repository, so that it misses no promotion.
+            channel.enter_context(listening(settings.repository, self._answer, started))
+            wanted = settings.wanted({})
+            try:
+                stack.push(self._launch(wanted))
+            except LOAD_ERRORS:
+                if (needed := settings.needed(wanted)) == wanted:
+                    raise
+                # A version that is only there to be pinned must not keep the live ones from serving.
+                stack.push(self._launch(needed))
+                for name in dict.fromkeys(version.name for version in wanted.values()):
+                    self._answer(Request(name=name))
+            started.set()
+            self._ready.set()
+            self._stack, self._channel = stack.pop_all(), channel.pop_all()
+        return self
+
+    def _answer(self, request: Request) -> Reply:
+        return self._roster.answer(request) if self._roster else Reply()
+
+    def _launch(self, models: Mapping[str, Version]) -> ExitStack:
+        with ExitStack() as stack:
+            private = stack.enter_context(scratch())
+            binary, view = self._binary(private), View(private / "repository", self._placer)
+            roster = Roster(self._settings, view, self._control, self._say, self.stop)
+            stack.callback(roster.close)
+            self.triton = self._start(binary, private, view, roster.enrol(models))
             stack.callback(self.triton.close)
             while not self._control.ready():
-                if self.stop.wait(_POLL_SECONDS):
+                if self.stop.wait(POLL_SECONDS):
                     raise InterruptedError
                 if not self.triton.running() or self.triton.stalled():
                     self.triton.close()
-                    raise StartError(self.triton.cause().replace(str(self._link), str(self._settings.repository)))
-            self._watchdog = Watchdog(
-                self.triton, self.http_url, self._settings.key, self._probes, self._settings.pulse
-            )
-            self._watchdog.prove(self.models)
-            self._ready.set()
-            self._stack = stack.pop_all()
-        return self
+                    raise StartError(view.as_known(self.triton.cause(), self._settings.repository))
+            self._watchdog = Watchdog(self.triton, self.http_url, self._settings.key, self._settings.pulse)
+            roster.prove(self.triton, self._watchdog)
+            self._roster = roster
+            return stack.pop_all()
 
-    def _start(self, private: Path) -> TritonProcess:
+    def _binary(self, private: Path) -> Binary:
         binary = find_triton(private)
         if binary.embedded and not self._address.is_loopback:
             raise StartError(
@@ -116,16 +132,16 @@ class Server:
                 f"The embedded Triton has no {self._settings.backend} backend. Use tritonpack's image, "
                 "put a current tritonserver on PATH, or use --target cpu."
             )
-        # The workers' embedded Python can open only ASCII paths, whatever the locale.
-        self._link = private / "repository"
-        called = self._placer.write(self._link, self.models) if self._placer else []
-        if not self._placer:
-            self._link.symlink_to(self._settings.repository.resolve())
+        return binary
+
+    def _start(self, binary: Binary, private: Path, view: View, models: list[str]) -> TritonProcess:
         # Pinned memory serves only copies to a GPU.
         without_gpu = {"pinned-memory-pool-byte-size": 0, "allow-gpu-metrics": "false"}
         flags = {
-            "model-repository": self._link,
+            "model-repository": view.folder,
             "model-control-mode": "explicit",
+            # Else it would say that it is unready while a version loads, and for ever after one has failed to.
+            "strict-readiness": "false",
             "http-thread-count": min(8, max(2, usable_cpus())),
             **({} if self._settings.on_gpu else without_gpu),
             **(self._placer.flags() if self._placer else {}),
@@ -136,7 +152,7 @@ class Server:
             flags["grpc-max-connection-age"] = math.ceil(age * 1000)
         command = [*binary.command, "--disable-auto-complete-config", *self._control.flags()]
         command += [f"--{flag}={value}" for flag, value in flags.items()]
-        command += [f"--load-model={name}" for name in (*called, *self.models)]
+        command += [f"--load-model={name}" for name in models]
         environment = {key: value for key, value in binary.environment.items() if key != KEY_VARIABLE} | {
             CORES_VARIABLE: os.fspath(private / "cores"),
             "OPENBLAS_NUM_THREADS": "1",
@@ -154,7 +170,9 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self._ready.clear()
+        self.stop.set()
         with self._stack:
+            self._channel.close()
             self._wait_while(lambda: True, self._settings.stop_delay_seconds)
             if not self._watchdog.fault():
                 self._control.unload(self.models)
@@ -164,4 +182,14 @@ class Server:
     def _wait_while(self, condition: Callable[[], bool], seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and condition() and not self._watchdog.fault():
-            time.sleep(_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
+
+
+def _check_stated(settings: Settings) -> None:
+    """`--live` promotes a version as far as clients can tell. Going back to an earlier one is never refused."""
+    for name, version in stated_live(settings.repository, settings.live).items():
+        past = history(settings.repository, name)
+        if not past.live or version.number in (past.live, *past.earlier):
+            continue
+        if cause := mismatch(Version(settings.repository, name, past.live), version):
+            raise StartError(f"{cause} If that is meant, give --force.")

@@ -5,9 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tritonpack.errors import RepositoryError
+from tritonpack.lifecycle.recording import record
 from tritonpack.repository.configs import read_tuning
+from tritonpack.repository.holds import using
 from tritonpack.repository.layout import find
 from tritonpack.repository.publish import store_tuning
+from tritonpack.repository.records import Figure, Measured
+from tritonpack.serve.view import host_kind
 from tritonpack.tune.bench import Bench
 from tritonpack.tune.search import Tuned, changes, search
 from tritonpack_client.samples import read_samples
@@ -38,15 +42,22 @@ def tune(
     current = read_tuning(version).model_copy(update={"p99_ms": p99_ms})
     translates = bool(manifest.behaviour.generation)
     options = list(changes(usable_cpus(), manifest.signature.packed, translates))
-    tuned = search(bench, current, options, min(500, max(2 if translates else 10, fastest / 3)), budget, say)
+    with using(version):
+        tuned = search(bench, current, options, min(500, max(2 if translates else 10, fastest / 3)), budget, say)
+        _store(version, tuned, p99_ms, say)
+    return version, tuned
+
+
+def _store(version: Version, tuned: Tuned, p99_ms: float, say: Callable[[str], None]) -> None:
     if tuned.improved:
         try:
             store_tuning(version, tuned.tuning)
         except OSError as error:
             raise RepositoryError(
-                f"{repository} cannot be written ({error.strerror}). Make it writable, and tune again."
+                f"{version.repository} cannot be written ({error.strerror}). Make it writable, and tune again."
             ) from None
-    return version, tuned
+    if tuned.capacity:
+        say(record(version, host_kind(), Measured(capacity=Figure(rate=tuned.capacity, p99_ms=p99_ms))))
 
 
 def replicas(rate: float, capacity: float) -> int:
