@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from tritonpack.profile.operators import Recorder
+from tritonpack.profile.nodes import Recorder
 from tritonpack.repository.layout import find
 from tritonpack.scratch import scratch
 from tritonpack_ensemble.engine import Candidate

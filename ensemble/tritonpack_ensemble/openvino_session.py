@@ -21,6 +21,14 @@ class Input(NamedTuple):
     type: str
 
 
+class Node(NamedTuple):
+    name: str
+    kind: str
+    fuses: list[str]
+    """The names that the graph gave to what it computes."""
+    mean_seconds: float
+
+
 class OpenVinoSession:
     """Its streams share one copy of the weights. A caller waits while every stream is busy."""
 
@@ -38,6 +46,19 @@ class OpenVinoSession:
 
     def get_inputs(self) -> list[Input]:
         return [Input(each.any_name, _TYPES[each.element_type.get_type_name()]) for each in self._model.inputs]
+
+    def nodes(self) -> list[Node]:
+        """In the order in which they run. It takes an idle session with one stream and PERF_COUNT, that has run."""
+        self._idle.put(request := self._idle.get())
+        fused = {
+            node.get_friendly_name(): node.get_rt_info()["originalLayersNames"].astype(str).split(",")
+            for node in self._model.get_runtime_model().get_ops()
+        }
+        return [
+            Node(each.node_name, each.node_type, fused[each.node_name], each.real_time.total_seconds())
+            for each in request.profiling_info
+            if each.node_name in fused
+        ]
 
     def run(self, outputs: list[str], feeds: Tensors) -> list[Any]:
         request = self._idle.get()

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import onnxruntime as ort
 
 from tritonpack_ensemble.host import cpu_name, this_cpu
 from tritonpack_ensemble.manifest import Dialect, Precision, Route
 from tritonpack_ensemble.sequences import Tensors
+
+if TYPE_CHECKING:
+    from tritonpack_ensemble.openvino_session import OpenVinoSession
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def _has_bf16() -> bool:
     return this_cpu().peak("bf16") > 1
 
 
-def _open_openvino(use: Use) -> Session:
+def open_openvino(use: Use, **more: str) -> "OpenVinoSession":
     from tritonpack_ensemble.openvino_session import OpenVinoSession  # A process that does not use it saves 40 MB.
 
     settings = {
@@ -101,7 +104,7 @@ def _open_openvino(use: Use) -> Session:
         # Otherwise it may quantize the activations of a bf16 graph on its own.
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
     }
-    return OpenVinoSession(use.graph, use.callers, settings)
+    return OpenVinoSession(use.graph, use.callers, settings | more)
 
 
 DEFAULT = Provider(
@@ -120,7 +123,7 @@ OPENVINO = Provider(
     lambda: not this_cpu().arm and find_spec("openvino") is not None,
     # The default provider is near the hardware's limit in fp32, and twice as fast in int8 without VNNI.
     lambda precision: (precision == "int8" and not int8_can_saturate()) or (precision == "bf16" and _has_bf16()),
-    _open_openvino,
+    open_openvino,
     batch_tokens=2048,
     queues=True,
 )

@@ -21,7 +21,7 @@ from tritonpack_client.tasks import TASKS
 from tritonpack_ensemble import pipeline, selection
 from tritonpack_ensemble.admission import Admission
 from tritonpack_ensemble.engine import Engine
-from tritonpack_ensemble.providers import DEFAULT
+from tritonpack_ensemble.providers import DEFAULT, OPENVINO
 from tritonpack_ensemble.tasks.classify import Classify
 
 FEW = Load(requests=6, rows=2, concurrency=3)
@@ -84,21 +84,33 @@ def test_a_pause_shows_in_its_own_stage(stage, owner, method, zoo, monkeypatch):
     assert max(STAGES, key=stages.mean_seconds) == stage
 
 
-def test_callers_queue_behind_a_slow_provider_whose_graph_cannot_be_seen(zoo, monkeypatch):
+def test_callers_queue_behind_a_slow_provider(zoo, monkeypatch):
     def open_slow(use):
         session = DEFAULT.open(use)
         run = session.run
         session.run = lambda *given: time.sleep(PAUSE) or run(*given)
         return session
 
-    slow = dataclasses.replace(DEFAULT, name="fusing", open=open_slow)
+    slow = dataclasses.replace(DEFAULT, open=open_slow)
     monkeypatch.setattr(selection, "present_providers", lambda: [slow])
     monkeypatch.setattr(pipeline, "usable_cpus", lambda: 1)
     alone, crowd = (profile("classify", zoo.repository, Load(requests=n, concurrency=n)) for n in (1, 48))
     assert alone.measured[0].stages.mean_seconds("engine") >= PAUSE
     assert alone.measured[0].stages.batch_sequences == 1 < crowd.measured[0].stages.batch_sequences
     assert crowd.measured[0].stages.mean_seconds("queue") > PAUSE
-    assert "fusing provider, which fuses the graph" in alone.remarks[0]
+
+
+@pytest.mark.skipif(not OPENVINO.present(), reason="OpenVINO is installed only on x86-64.")
+def test_openvino_gives_its_own_nodes(zoo, tmp_path, monkeypatch):
+    anywhere = dataclasses.replace(OPENVINO, native=lambda _: True)
+    monkeypatch.setattr(selection, "present_providers", lambda: [anywhere])
+    found = profile("ner", zoo.repository, Load(requests=20, rows=8))
+    operators = found.measured[0].operators
+    linears = Counter(each.place.name(False) for each in operators if each.span.name == "FullyConnected")
+    assert linears == {"layer 0": 6, "layer 1": 6, "head": 1}
+    assert "runs in OpenVINO" in found.remarks[0]
+    write_trace(found, tmp_path / "trace.json")
+    assert {"engine", "FullyConnected", "layer 1"} <= {event["name"] for event in slices(tmp_path / "trace.json")}
 
 
 def test_a_refused_request_is_sent_again(zoo, monkeypatch):

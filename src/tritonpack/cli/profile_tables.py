@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from tritonpack.profile.operators import Operator
+from tritonpack.profile.layers import Operator
 from tritonpack.profile.profiler import Profile
 from tritonpack.profile.stages import STAGES
 from tritonpack_ensemble.host import usable_cpus
@@ -40,6 +40,7 @@ def _stages(profile: Profile) -> Table:
     stages = [each.stages for each in profile.measured]
     table = _table("stage", profile, STAGES, [{name: each.mean_seconds(name) for name in STAGES} for each in stages])
     figures = {
+        "provider": [each.candidate.provider.name for each in stages],
         "P99": [f"{percentile([1000 * r.seconds for r in each.requests], 99):,.2f}" for each in stages],
         "requests/s": [f"{each.rate:,.1f}" for each in stages],
         "sequences in a batch": [f"{each.batch_sequences:,.1f}" for each in stages],

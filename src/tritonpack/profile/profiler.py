@@ -6,7 +6,8 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from tritonpack.errors import RepositoryError, TritonpackError
-from tritonpack.profile.operators import Operator, time_operators
+from tritonpack.profile.layers import Operator
+from tritonpack.profile.operators import on_openvino, time_operators
 from tritonpack.profile.stages import Stages, time_stages
 from tritonpack.repository.configs import read_tuning
 from tritonpack.repository.layout import find
@@ -15,7 +16,6 @@ from tritonpack_client.calls import chunks
 from tritonpack_client.samples import Sample, read_samples
 from tritonpack_client.tasks import TASKS
 from tritonpack_ensemble.manifest import Manifest, Precision, Variant, Version
-from tritonpack_ensemble.providers import DEFAULT
 from tritonpack_ensemble.selection import eligible
 from tritonpack_ensemble.tasks import open_task
 
@@ -68,7 +68,7 @@ def profile(
         alone = manifest.model_copy(update={"variants": (variant,)})
         stages = time_stages(task, alone, tuning, requests, load.concurrency, say)
         try:
-            operators = time_operators(task, variant, tuning, recorded, load.concurrency)
+            operators = time_operators(task, stages.candidate, tuning, recorded, load.concurrency)
         except OSError as error:
             raise RepositoryError(f"TMPDIR cannot be written ({error.strerror}). Make room for the weights.") from None
         measured.append(Measured(stages, operators))
@@ -95,12 +95,12 @@ def _remarks(manifest: Manifest, measured: Sequence[Measured], named: bool) -> l
     remarks = []
     for each in measured:
         precision, provider = each.precision, each.stages.candidate.provider
-        if provider.name != DEFAULT.name:
+        if on_openvino(each.stages.candidate):
             remarks.append(
-                f"{precision} runs on the {provider.name} provider, which fuses the graph into one operator. Its "
-                "operators and layers were timed on the default provider, and do not add up to its engine time."
+                f"{precision} runs in OpenVINO, which fuses operators into its own, such as FullyConnected. It gives "
+                "only each node's total, so that trace is no timeline, and leaves out its compiling of new shapes."
             )
-        elif not provider.native(precision):
+        if not provider.native(precision):
             remarks.append(f"This host only emulates {precision}. Its times say nothing of a host that has it.")
         if each.stages.refusals:
             remarks.append(

@@ -47,8 +47,11 @@ class _Timed:
     """A session that notes when it runs."""
 
     def __init__(self, session: Any, calls: list[Span]) -> None:
-        self.get_inputs, self.io_binding, self._calls = session.get_inputs, session.io_binding, calls
-        self.run, self.run_with_iobinding = map(self._noting, (session.run, session.run_with_iobinding))
+        self._session, self._calls = session, calls
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._session, name)
+        return self._noting(found) if name in ("run", "run_with_iobinding") else found
 
     def _noting(self, run: Callable[..., Any]) -> Callable[..., Any]:
         def noted(*given: Any) -> Any:

@@ -11,7 +11,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tritonpack.errors import TritonpackError
-from tritonpack.profile.operators import Operator
+from tritonpack.profile.layers import Operator
 from tritonpack.profile.profiler import Profile
 from tritonpack.profile.spans import Span
 
