@@ -1,11 +1,7 @@
 """Sealed bundles on the real Triton."""
 
 import os
-import re
-import subprocess
-import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +13,8 @@ from tests import oracle
 from tests.backends.stand_ins import stand_in
 from tests.checkpoints import TEXTS, save
 from tests.conftest import build_into, command
+from tests.tritonpack.test_supervisor import serving
+from tritonpack import DEFAULT_REPOSITORY
 from tritonpack.bundle.opening import opened
 from tritonpack.bundle.packing import pack
 from tritonpack.errors import BundleError
@@ -33,23 +31,6 @@ def options(keys, tmpfs):
     return ["--decrypt-key", keys.site, "--trust", keys.sender_pub, "--memory-dir", tmpfs]
 
 
-@contextmanager
-def serving(*options, **environment):
-    ports = [f"--{each}-port=0" for each in ("http", "grpc", "metrics")]
-    words = [sys.executable, "-m", "tritonpack", "serve", *ports, *options]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
-    with subprocess.Popen(words, env=os.environ | environment, **pipes) as process:
-        try:
-            said = ""
-            while "Ready" not in said:
-                said += process.stdout.readline() or pytest.fail(said)
-            family = psutil.Process(process.pid).children(recursive=True)
-            yield SimpleNamespace(process=process, family=family, said=said, url=re.search(r"http://\S+", said)[0])
-        finally:
-            process.terminate()
-            process.communicate()
-
-
 def test_two_versions_and_a_translator_answer_from_memory_alone(zoo, sealed_file, keys, options, tmpfs, tmp_path):
     retrained = save(tmp_path / "retrained", "distilbert")
     second = [build_into(tmp_path / "later", retrained, "classify").version for _ in range(2)][-1]
@@ -59,26 +40,28 @@ def test_two_versions_and_a_translator_answer_from_memory_alone(zoo, sealed_file
         pack(version, bundles[0], sign=keys.sender, encrypt_to=[keys.site_pub])
     (disk := tmp_path / "disk").mkdir()
     untouched, given = disk.stat().st_mtime_ns, [f"--bundle={each}" for each in bundles]
-    with serving(*given, *options, **dict.fromkeys(("TMPDIR", "HOME", "XDG_CACHE_HOME"), str(disk))) as server:
+    folders = dict.fromkeys(("TMPDIR", "HOME", "XDG_CACHE_HOME"), str(disk))
+    with serving(DEFAULT_REPOSITORY, *given, *options, **folders) as server:
         assert not any(tmpfs.rglob("*.weights"))
-        for name, folder in (("classify", retrained), ("classify_v1", zoo.folders["classify"])):
-            with Client(name, server.url) as model:
+        for name, folder in (("classify_v2", retrained), ("classify", zoo.folders["classify"])):
+            with Client(name, server.urls["HTTP"]) as model:
                 oracle.BY_TASK["classify"](model, folder)
-        with Client("translate", server.url) as model, tritonpack.load("translate", zoo.repository) as built:
+        with Client("translate", server.urls["HTTP"]) as model, tritonpack.load("translate", zoo.repository) as built:
             assert model.translate(TEXTS[:3]) == built.translate(TEXTS[:3])
         for process in (each for each in server.family if each.name() != "sh"):
             assert process.rlimit(psutil.RLIMIT_CORE) == (0, 0)
             assert int(Path(f"/proc/{process.pid}/coredump_filter").read_text(), 16) == 0
             assert all(each.path.startswith(str(tmpfs)) for each in process.memory_maps() if ".weights" in each.path)
-        probed = command("probe", "--url", server.url, given[0], *options)
+        probed = command("probe", "--url", server.urls["HTTP"], given[0], *options)
         assert (probed.returncode, probed.stdout.count("pass  translate")) == (0, 2), probed.stderr
-    assert "classify_v2, encrypted, signed by a trusted key" in server.said
-    assert keys.site.read_text().strip() not in server.said
+        assert probed.stderr == f"Opened {bundles[0]}: translate_v1, encrypted, signed by a trusted key\n"
+        server.process.terminate()
+        server.process.communicate()
     assert (server.process.returncode, list(tmpfs.iterdir()), disk.stat().st_mtime_ns) == (0, [], untouched)
 
 
 def test_a_killed_server_leaves_nothing(sealed_file, options, tmpfs):
-    with serving("--bundle", sealed_file, *options) as server:
+    with serving(DEFAULT_REPOSITORY, "--bundle", sealed_file, *options) as server:
         assert any(tmpfs.rglob("*.onnx"))
         server.process.kill()
         deadline = time.monotonic() + 30

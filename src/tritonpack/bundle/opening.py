@@ -23,7 +23,7 @@ from tritonpack_ensemble.manifest import Version
 
 @contextmanager
 def opened(sealed: Sealed, say: Callable[[str], None] = lambda _: None) -> Iterator[Path]:
-    """The repository of the bundles' versions. Of each model, the highest is live."""
+    """The repository of the bundles' versions. Of each model, the lowest is live, and later ones wait."""
     identities, trusted = DECRYPT.read(sealed.decrypt_keys), TRUST.read(sealed.trusted)
     headers = {bundle: read_header(bundle, trusted) for bundle in sealed.bundles}
     _check_headers(sealed, headers)
@@ -41,7 +41,7 @@ def opened(sealed: Sealed, say: Callable[[str], None] = lambda _: None) -> Itera
             raise _unwritable(sealed.memory_dir, error) from None
         repository = folder / "models"
         for bundle, header in headers.items():
-            live = header.number == max(each.number for each in headers.values() if each.name == header.name)
+            live = header.number == min(each.number for each in headers.values() if each.name == header.name)
             _unpack(bundle, header, identities, Version(repository, header.name, header.number), live)
             origin = "signed by a trusted key" if trusted else "origin not checked (see --trust)"
             say(f"Opened {bundle}: {header.model}, {'encrypted' if header.encrypted else 'not encrypted'}, {origin}")
