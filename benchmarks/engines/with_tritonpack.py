@@ -6,9 +6,9 @@ from operator import attrgetter
 import tritonpack
 from benchmarks.engines import Spec
 
-_FIELDS = {"embed": "embedding", "classify": "scores", "translate": "translation"}
+FIELDS = {"embed": "embedding", "classify": "scores", "translate": "translation"}
 
 
 def answerer(spec: Spec) -> Callable[[Sequence[str], int, bool], Sequence]:
     call = getattr(tritonpack.load(spec.model, spec.folder, threads=spec.threads), spec.task)
-    return lambda texts, *_: list(map(attrgetter(_FIELDS[spec.task]), call(texts)))
+    return lambda texts, *_: list(map(attrgetter(FIELDS[spec.task]), call(texts)))

@@ -23,12 +23,15 @@ _ANSWERS = {
 
 
 def answers(stage: Stage, setting: Setting, file: str) -> list:
-    """A model in Triton is judged by the same engine in process. The greedy reference takes one sentence at a time."""
+    """A model in Triton is judged by the same engine in process, unless its server may choose another provider.
+    The greedy reference takes one sentence at a time."""
     study = stage.study
     workload = next(each for each in study.subject.workloads if each.judged_on == (file,))
     singly = setting.engine == REFERENCE.engine and study.subject.task == "translate" and study.subject.beams == 1
     if setting.host == "infinity":
         setting = replace(setting, batch=16, replicas=1, threads=1)
+    elif setting.engine == OURS and study.subject.task != "translate":
+        setting = Setting(setting.host, setting.engine, setting.precision)
     elif setting.engine == OURS or singly:
         setting = Setting("process", setting.engine, setting.precision)
     else:

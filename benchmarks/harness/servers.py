@@ -12,9 +12,11 @@ from functools import partial
 
 import numpy as np
 import psutil
+from tritonclient.http import InferResult
 
 from benchmarks import traffic
 from benchmarks.builds import only
+from benchmarks.engines.with_tritonpack import FIELDS
 from benchmarks.harness.entrants import Setting
 from benchmarks.harness.study import Study
 from benchmarks.textbook import recipe
@@ -30,12 +32,18 @@ class Endpoint:
     read: Callable[[bytes], object] = bytes
 
 
+def _tritonpack_answer(output: str, body: bytes) -> object:
+    _, header_length = json.JSONDecoder().raw_decode(body.decode("latin-1"))
+    return InferResult.from_response_body(body, header_length=header_length).as_numpy(output)[0]
+
+
 @contextmanager
 def _tritonpack(study: Study, setting: Setting, p99_ms: float | None) -> Iterator[Endpoint]:
     """The first workload's SLA is the server's default for the task, and is left unstated."""
     name, stated = study.subject.label, None if p99_ms == study.subject.workloads[0].p99_ms else p99_ms
     with only(study.repository, name, setting.precision) as copy, Server(Settings(copy, p99_ms=stated)) as server:
-        yield Endpoint(server.ports.http, server.triton.pid, partial(traffic.triton_request, name))
+        read = partial(_tritonpack_answer, FIELDS[study.subject.task])
+        yield Endpoint(server.ports.http, server.triton.pid, partial(traffic.triton_request, name), read)
 
 
 @contextmanager
