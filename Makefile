@@ -14,9 +14,11 @@ BUILT := $(REPOSITORY)/$(NAME)_v1_encode/1/manifest.json
 # Any built model will do. Without one, MODEL is built.
 SOME_MODEL := $(if $(wildcard $(REPOSITORY)/*_encode/1/manifest.json),.venv/base,$(BUILT))
 # A mistyped REPOSITORY must not ship the default model.
-SHIPPED := $(if $(and $(filter file,$(origin MODEL)),$(filter-out file,$(origin REPOSITORY))),,$(SOME_MODEL))
+SHIPPED := $(if $(or $(BUNDLES),$(and $(filter file,$(origin MODEL)),$(filter-out file,$(origin REPOSITORY)))),,$(SOME_MODEL))
 BAKING := $(filter-out no 0 false,$(BAKE))
-IMAGES = $(BIN)/python scripts/images.py '$(IMAGE)' $(if $(BAKING),--bake '$(REPOSITORY)') \
+# Bundles take the repository's place.
+SEALED := $(foreach bundle,$(BUNDLES),--bundle '$(bundle)')
+IMAGES = $(BIN)/python scripts/images.py '$(IMAGE)' $(if $(BAKING),$(or $(SEALED),--bake '$(REPOSITORY)')) \
 	$(if $(ENGINE),--engine '$(ENGINE)') $(if $(PLATFORMS),--platform '$(PLATFORMS)') \
 	$(if $(BASE),--build-arg 'BASE=$(BASE)') $(IMAGE_ARGS)
 
@@ -34,7 +36,7 @@ help:
 	@echo 'run        build the default model, serve it, call it, load-test it and stop'
 	@echo 'serve      serve REPOSITORY, building MODEL if it is empty (TARGETS=..., BUILD_ARGS=..., ARGS=...)'
 	@echo 'loadtest   judge a running server against loadtest/sla.yaml (NAME=..., ARGS=...)'
-	@echo 'image      build the server and load-test images (IMAGE=..., PLATFORMS=..., BAKE=no; see docs/images.md)'
+	@echo 'image      build the server and load-test images (IMAGE=..., BUNDLES=..., BAKE=no; see docs/images.md)'
 	@echo 'deploy     verify the models, push the images, and deploy them (IMAGE=REGISTRY/NAME, ARGS=...)'
 	@echo 'e2e        deploy, promote a canary and roll back, on a kind cluster of its own (needs Docker and kind)'
 	@echo 'tools      put the programs that some tests need in .venv/tools (needs micromamba and apt-get)'
@@ -78,10 +80,11 @@ image: .venv/base $(if $(BAKING),$(SHIPPED))
 ifeq ($(filter deploy,$(MAKECMDGOALS)) $(findstring /,$(IMAGE)),deploy )
 $(error Say where the cluster can pull from: make deploy IMAGE=registry.example.com/team/tritonpack)
 endif
-deploy: .venv/with-torch $(SHIPPED)
-	$(BIN)/python scripts/verify.py '$(REPOSITORY)' '$(MODEL)'
+deploy: $(if $(BUNDLES),.venv/base,.venv/with-torch) $(SHIPPED)
+	$(if $(BUNDLES),,$(BIN)/python scripts/verify.py '$(REPOSITORY)' '$(MODEL)')
 	images=$$($(IMAGES) --push) && set -- $$images && PATH="$$PATH:$$PWD/$(TOOLS)/bin" \
-		exec $(BIN)/tritonpack deploy --repository '$(REPOSITORY)' --image "$$1" --test-image "$$2" $(ARGS)
+		exec $(BIN)/tritonpack deploy $(or $(SEALED),--repository '$(REPOSITORY)') \
+		--image "$$1" --test-image "$$2" $(ARGS)
 
 e2e: .venv/with-torch
 	PATH="$$PWD/$(BIN):$$PATH:$$PWD/$(TOOLS)/bin" scripts/e2e.sh '$(MODEL)' $(if $(BASE),--build-arg 'BASE=$(BASE)')

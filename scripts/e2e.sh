@@ -14,7 +14,7 @@ export KUBECONFIG=$work/kubeconfig
 trap 'kind delete cluster --name "$cluster"; rm -rf "$work"' EXIT
 kind create cluster --name "$cluster" --wait 5m
 
-# Builds the next version of the model, and puts its images on the node.
+# Builds the next version of the model, and puts its images on the node. After the first, it waits for a canary.
 next_version() {
     tritonpack build "$model" --name e2e --repository "$work/models" --precision fp32 --verify
     python scripts/images.py tritonpack-e2e --engine docker --bake "$work/models" "$@" > "$work/images"
@@ -46,7 +46,9 @@ is_live "$first"
 
 deploy --canary 0
 is_live "${images[0]}"
+is_live live=e2e_v2
 
 tritonpack deploy --context "kind-$cluster" --rollback
 is_live "$first"
+is_live live=e2e_v1
 echo 'Deploy, a refused canary, a promoted canary and rollback all worked.'

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from tritonpack.bundle.envelope import check
 from tritonpack.errors import RepositoryError, TritonpackError
 from tritonpack.exits import run
 from tritonpack.fetch import incomplete
@@ -26,6 +27,16 @@ def stage_models(repository: Path, folder: Path) -> None:
         raise RepositoryError(f"{repository} is not a whole repository: {fault}. Copy it again, or build again.")
     for config in repository.glob(f"*/{CONFIG}"):
         shutil.copytree(config.parent, folder / config.parent.name)
+
+
+def stage_bundles(bundles: Sequence[Path], folder: Path) -> None:
+    """They stay sealed, so the image needs no key and holds none."""
+    folder.mkdir()
+    for bundle in bundles:
+        check(bundle)
+        if (folder / bundle.name).exists():
+            raise TritonpackError(f"Two of the bundles are called {bundle.name}. Rename one.")
+        shutil.copyfile(bundle, folder / bundle.name)
 
 
 def contents(root: Path, paths: Iterable[Path]) -> list[str]:
@@ -61,6 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", help="Without a tag. The load test's image is NAME-loadtest.")
     parser.add_argument("--bake", type=Path, metavar="DIR", help="The repository to put at /models.")
+    parser.add_argument("--bundle", type=Path, action="append", metavar="FILE", help="One to put there instead.")
     parser.add_argument("--engine", help=f"Default: the first of {', '.join(ENGINES)} on PATH.")
     parser.add_argument("--push", action="store_true")
     options, flags = parser.parse_known_args()
@@ -71,12 +83,14 @@ def main() -> None:
         raise TritonpackError(f"{options.name} has a tag. Leave it out of IMAGE: tags are made from the contents.")
     with scratch() as folder:
         baked = folder / "models"
-        if options.bake:
+        if options.bundle:
+            stage_bundles(options.bundle, baked)
+        elif options.bake:
             stage_models(options.bake, baked)
         inputs = [*sources(), *flags]
         server = reference(options.name, [*inputs, *contents(baked, [baked])])
         loadtest = reference(f"{options.name}-loadtest", inputs)
-        context = ["--build-context", f"models={baked}"] if options.bake else []
+        context = ["--build-context", f"models={baked}"] if baked.exists() else []
         build(engine, server, ["--target", "server", *context, *flags], options.push)
         build(engine, loadtest, ["--target", "loadtest", *flags], options.push)
     print(server, loadtest, sep="\n")

@@ -13,7 +13,7 @@ from tritonpack.exits import run
 from tritonpack.local import LocalModel
 from tritonpack.precision.verify import verify
 from tritonpack.repository.layout import served
-from tritonpack.scratch import locked, scratch
+from tritonpack.repository.publish import put, writing
 from tritonpack_client.builtin import builtin_samples
 from tritonpack_client.tasks import TASKS
 from tritonpack_ensemble.manifest import MANIFEST, Manifest, Verdict, Version
@@ -54,10 +54,9 @@ def compare(version: Version, manifest: Manifest, folder: Path) -> Verdict:
 
 
 def store(version: Version, manifest: Manifest) -> None:
-    repository = version.repository.resolve()
-    with locked(repository), scratch(repository) as staging:
+    with writing(version.repository) as staging:
         (staging / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
-        (staging / MANIFEST).replace(version.file(MANIFEST))
+        put(staging / MANIFEST, version.file(MANIFEST))
 
 
 def main(repository: str, model: str) -> None:

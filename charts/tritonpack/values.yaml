@@ -15,7 +15,7 @@ image:
 # -- Names of Secrets for pulling both images.
 imagePullSecrets: []
 
-# The model repository.
+# The model repository, or sealed bundles in its place.
 models:
   # -- image (baked in at /models), volume, or url (fetched as each pod starts).
   source: image
@@ -29,10 +29,26 @@ models:
   credentialsSecret: ""
   # -- Any text. Change it when the files behind a volume, URL or tag have changed, and the pods are replaced.
   revision: ""
-  # -- What to serve, as NAME or NAME_v3. Empty: each model's live version and the one before it.
+  # -- What to serve, as NAME or NAME_v3. Empty: each model's live version, the one before it, and its newest.
   names: []
+  # -- The version that answers to each model's name, such as {sentiment: 3}. Changing it is a rollout.
+  # A model that is left out has the repository's live version, or that of its lowest bundle.
+  live: {}
+  # -- Whether `live` may name a waiting version whose vectors or task differ from the repository's live one's.
+  force: false
   # -- How many models the repository holds. With `names` empty, /dev/shm is sized from it.
   count: 1
+  # -- Bundles to serve in place of a repository: their file names in /models, in the volume's folder, or under `url`.
+  bundles: []
+  # -- For bundles: MiB of memory to unpack them in: three times the unpacked size that `pack` prints, and room for
+  # any TensorRT plans. It is added to each pod's memory request and limit.
+  memoryMi: 0
+  # -- For bundles: the Secret that holds their keys. A key itself is never a value.
+  keysSecret: ""
+  # -- For encrypted bundles: the names of that Secret's entries that decrypt them.
+  decryptKeys: []
+  # -- For signed bundles: the names of its entries that hold signers' public keys. With any, no other bundle is served.
+  trustedKeys: []
 
 # What callers are promised. The alerts, KEDA's targets and `helm test` follow from it.
 sla:
@@ -139,6 +155,7 @@ pools:
     # -- The resource that stands for a GPU, or for a slice such as nvidia.com/mig-1g.10gb. A pod gets one.
     gpuResource: nvidia.com/gpu
     # -- Where TensorRT plans are kept: any volume source. Empty: an emptyDir, so each new pod builds its own.
+    # Plans hold the weights, so with bundles they are built in memory, and with encrypted ones this must be empty.
     planCache: {}
     # -- How long building the plans may take before a rollout counts as stuck.
     planSeconds: 1800

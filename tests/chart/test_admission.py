@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.chart.release import CHART, KEYED, Release, merged, render
-from tests.chart.test_values import BOTH, FETCHED, GATEWAY, INGRESS, cpu
+from tests.chart.test_values import BOTH, BUNDLED, FETCHED, GATEWAY, INGRESS, KEYS, cpu
 from tests.cluster.api import until
 
 EVERYTHING = merged(
@@ -30,7 +30,11 @@ CANARY = {
         "enabled": True,
         "weight": 5,
         "pool": "gpu",
-        "overrides": {"models": {"source": "volume", "volume": {"persistentVolumeClaim": {"claimName": "models"}}}},
+        "overrides": merged(
+            BUNDLED,
+            KEYS,
+            {"models": {"source": "volume", "volume": {"persistentVolumeClaim": {"claimName": "models"}}}},
+        ),
     }
 }
 

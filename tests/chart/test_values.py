@@ -13,6 +13,9 @@ BOTH = {"pools": {"gpu": {"enabled": True}}}
 INGRESS = {"ingress": {"enabled": True, "host": "models.test", "tlsSecret": "tls"}}
 GATEWAY = {"gateway": {"enabled": True, "host": "models.test", "className": "any", "tlsSecret": "tls"}}
 FETCHED = {"models": {"source": "url", "url": "s3://bucket/models", "credentialsSecret": "aws"}}
+BUNDLED = {"models": {"bundles": ["a_v1.bundle", "a_v2.bundle"], "memoryMi": 500}}
+KEYS = {"models": {"keysSecret": "keys", "decryptKeys": ["site"], "trustedKeys": ["lab.pub"]}}
+PLAN_CACHE = {"pools": {"gpu": {"planCache": {"persistentVolumeClaim": {"claimName": "plans"}}}}}
 
 
 def cpu(**settings):
@@ -68,6 +71,16 @@ def test_the_chart_has_the_packages_version():
         ([{"models": {"source": "volume"}}], "models.volume"),
         ([{"models": {"url": "s3://bucket/models"}}], "models.source"),
         ([{"models": {"names": ["a --allow-keyless"]}}], "/models/names/0"),
+        ([{"models": {"live": {"a": 0}}}], "/models/live/a"),
+        ([{"models": {"live": {"a": 2}, "names": ["a_v1"]}}], "Add a to models.names"),
+        ([BUNDLED, {"models": {"memoryMi": 0}}], "Set models.memoryMi"),
+        ([BUNDLED, {"models": {"bundles": ["../a.bundle"]}}], "/models/bundles/0"),
+        ([BUNDLED, {"models": {"keysSecret": "keys"}}], "No key would be used"),
+        ([BUNDLED, KEYS, {"models": {"keysSecret": ""}}], "No key would be used"),
+        ([KEYS], "a plain repository would be served"),
+        ([BUNDLED, KEYS, BOTH, PLAN_CACHE], "in the clear"),
+        ([BUNDLED, cpu(resources={"limits": {"memory": "100m"}})], "in Mi or Gi"),
+        ([FETCHED, {"models": {"url": "s3://bucket/a_v1.bundle"}}], "in models.bundles"),
         ([{"nameOverride": "1st.model"}], "nameOverride"),
         ([{"canary": {"enabled": True, "overrides": {"auth": {"secret": ""}}}}], "'auth' not allowed"),
         ([{"test": {"loads": [{"model": "a", "samples": "lost.csv"}]}}], "lost.csv"),
@@ -108,10 +121,11 @@ def test_threads_follow_the_limit_or_else_the_request(resources, cpus):
 @pytest.mark.parametrize(
     ("models", "name", "size"),
     [
-        ({}, "shop-cpu", 2 * 3 * 128),
-        ({"count": 6}, "shop-cpu", 12 * 3 * 128),
+        ({}, "shop-cpu", 3 * 3 * 128),
+        (BUNDLED["models"], "shop-cpu", 2 * 3 * 128),
+        ({"count": 6}, "shop-cpu", 18 * 3 * 128),
         ({"count": 6, "names": ["a"]}, "shop-cpu", 3 * 128),
-        ({}, "shop-gpu", 2 * (5 * 128 + 256)),
+        ({}, "shop-gpu", 3 * (5 * 128 + 256)),
     ],
 )
 def test_shared_memory_follows_the_workers(models, name, size):
@@ -132,12 +146,51 @@ def test_a_gpu_pod_builds_its_plans_on_its_gpu_after_the_fetch():
     assert "nvidia.com/gpu" not in str(pod_spec(objects, "shop-gpu-test", "Job")["containers"])
 
 
+@pytest.mark.parametrize("pasted", ["AGE-SECRET-KEY-1QQQQ", "# created: today\nAGE-SECRET-KEY-1QQQQ\n"])
+def test_a_key_that_is_given_as_a_value_is_refused_and_not_repeated(pasted):
+    done = template(BUNDLED, KEYS, {"models": {"decryptKeys": [pasted]}})
+    assert "never in a value" in done.stderr and "1QQQQ" not in done.stdout + done.stderr
+
+
+def test_bundles_and_their_plans_are_opened_only_in_memory_that_is_counted():
+    objects = render(BUNDLED, KEYS, FETCHED, {"models": {"live": {"a": 1}, "names": ["a"]}}, file="values-gpu.yaml")
+    pod, test = pod_spec(objects, "shop-gpu"), pod_spec(objects, "shop-gpu-test", "Job")
+    containers = by_name(each for spec in (pod, test) for each in spec["initContainers"] + spec["containers"])
+    assert containers["fetch"]["args"][1:] == [*(f"s3://bucket/models/a_v{n}.bundle" for n in (1, 2)), "/models"]
+    opening = {name for name, each in containers.items() if {"keys", "memory"} & by_name(each["volumeMounts"]).keys()}
+    assert opening == {"plans", "server", "probe"}
+    for name in opening:
+        assert {"--trust=/keys/lab.pub", "--live=a_v1", "--memory-dir=/memory"} <= set(containers[name]["args"])
+        assert containers[name]["resources"]["limits"]["memory"] == f"{16 * 1024 + 500}Mi"
+    assert containers["server"]["resources"]["requests"]["memory"] == f"{8 * 1024 + 500}Mi"
+    assert all("--plan-cache=/memory/plans" in containers[name]["args"] for name in ("plans", "server"))
+    volumes = by_name(pod["volumes"])
+    assert volumes["memory"]["emptyDir"] == {"medium": "Memory", "sizeLimit": "500Mi"} and "plans" not in volumes
+    assert [item["key"] for item in volumes["keys"]["secret"]["items"]] == ["site", "lab.pub"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "limit", "counted"),
+    [
+        ("1.5Gi", 2_000_000_000, ["2036Mi", "2408Mi"]),
+        ("500M", None, ["977Mi", None]),
+        (None, "1Gi", [None, "1524Mi"]),
+        (None, None, ["500Mi", None]),
+    ],
+)
+def test_the_bundles_memory_is_added_however_the_pods_is_stated(asked, limit, counted):
+    stated = {"requests": {"memory": asked}, "limits": {"memory": limit}}
+    resources = server(render(BUNDLED, cpu(resources=stated)))["resources"]
+    assert [resources.get(bound, {}).get("memory") for bound in stated] == counted
+
+
 @pytest.mark.parametrize(
     ("change", "rolls"),
     [
         ({"image": {"digest": "sha256:" + "0" * 64}}, True),
         ({"models": {"revision": 2}}, True),
         ({"models": {"names": ["a"]}}, True),
+        ({"models": {"live": {"a": 2}}}, True),
         ({"sla": {"enforce": True}}, True),
         (KEYED, True),
         (cpu(replicas=5), False),

@@ -128,6 +128,7 @@ class Sandbox:
         else:
             sandbox += ["setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups", "--no-new-privs"]
         base = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "HOME": "/"}
+        base |= {"PYTHONPATH": os.environ["PYTHONPATH"]} if "PYTHONPATH" in os.environ else {}
         return [*sandbox, *words], base | {"HOSTNAME": self._pod["metadata"]["name"]} | image.environment | environment
 
 

@@ -18,7 +18,7 @@ from tests.conftest import command
 from tritonpack.deploy.history import DEPLOY
 from tritonpack.deploy.order import Destination, Order
 from tritonpack.deploy.release import Release
-from tritonpack.deploy.values import plan
+from tritonpack.deploy.values import plan, state
 
 VALUES = {
     "server": {"minReadySeconds": 0, "stopDelaySeconds": 1},
@@ -32,6 +32,10 @@ TEST_IMAGE = "registry.test/loadtest:1"
 
 def reference(build):
     return f"registry.test:5000/server:{build}"
+
+
+def planned(order, helm, live=(), say=print):
+    return plan(order, order.repository, state(order, helm, dict(live)), helm, dict(live), say)
 
 
 class Site:
@@ -59,11 +63,23 @@ class Site:
         _, repository, _, image, _, _ = self.version(build)
         return Order(**{"repository": repository, "image": image, "test_image": TEST_IMAGE} | wishes)
 
+    def sealed(self):
+        """The flags for pods that read the bundles from a volume, and their keys from a Secret."""
+        self.cluster.claim(self.namespace, "bundles", self._builds / "bundles")
+        self.kubectl("create", "secret", "generic", "keys", f"--from-file={self._builds / 'keys'}")
+        models = "source=volume volume.persistentVolumeClaim.claimName=bundles keysSecret=keys"
+        models += " decryptKeys={site} trustedKeys={lab.pub}"
+        images = "--image", self.cluster.image(reference("empty")), "--test-image", TEST_IMAGE
+        return *images, *(f"--set=models.{each}" for each in models.split())
+
+    def bundle(self, model):
+        return self._builds / "bundles" / f"{model}.bundle"
+
     def applied(self, build, *settings, **destination):
         """A release that counts as good, though nothing was waited for. By default it has no pods."""
         release = Release(replace(self.destination, **destination), print)
         order = self.order(build, settings=["pools.cpu.replicas=0", *settings])
-        release.helm.upgrade(plan(order, release.helm, {}, print).rendering.stated, DEPLOY)
+        release.helm.upgrade(planned(order, release.helm).rendering.stated, DEPLOY)
         return release
 
     def deploy(self, *words, status=0):

@@ -80,13 +80,25 @@ def least_rights(site):
     return site.cluster.kubeconfig_for(site.namespace, "deployer")
 
 
-def test_a_good_canary_shares_the_service_and_is_promoted(site, builds):
+def test_a_good_canary_in_a_sealed_bundle_shares_the_service_and_is_promoted(site, builds):
     user = "--kubeconfig", least_rights(site)
-    site.deploy(*site.version("first"), *user, "-f", site.values, "--samples", builds.samples)
+    site.deploy(
+        "--bundle", site.bundle("tiny_v1"), *user, "-f", site.values, *site.sealed(), "--samples", builds.samples
+    )
     with traffic(site.address) as outcomes:
-        said = site.deploy(*site.version("second"), *user, "--canary", "10", *_WATCH)
+        said = site.deploy("--bundle", site.bundle("tiny_v2"), *user, "--canary", "10", *_WATCH)
     assert "ok   tiny: accuracy" in said and "50% of the traffic, as 1 of 2 pods (10% was asked for)" in said
     assert "ok   tiny: P99" in said and "ok   tiny: errors" in said and "Promoting the canary" in said
     assert set(outcomes) == {"v1", "v2"}
-    assert site.serving() == {"second"} and len(site.get("deployments")) == 1
-    assert "It would return to revision 1." in site.deploy("--rollback", "--dry-run")
+    assert ask(site.address) == "v2" and len(site.get("deployments")) == 1
+    back = site.deploy("--rollback", "--dry-run")
+    assert "It would return to revision 1." in back and "+        - --live=tiny_v1\n" in back
+
+    logs = site.kubectl("logs", "-l", "app.kubernetes.io/name=tritonpack", "--all-containers", "--tail=-1").stdout
+    record = site.cluster.helm("get", "all", "tritonpack", "-n", site.namespace).stdout
+    assert "encrypted, signed by a trusted key" in logs
+    assert "AGE-SECRET-KEY" not in said + back + logs + record + str(site.get("pods"))
+    # What a pod writes outside its memory lands in these folders, beside the Secrets' entries.
+    for pod in site.get("pods"):
+        volumes = site.cluster.nodes.find(site.namespace, pod["metadata"]["name"]).folder / "volumes"
+        assert {path.name for path in volumes.rglob("*") if path.is_file()} <= {"site", "lab.pub", "tiny.jsonl"}

@@ -20,26 +20,27 @@ def test_a_release_is_installed_upgraded_guarded_and_rolled_back(site, builds):
 
     said = site.deploy(*site.version("second"), "--dry-run")
     assert f"-        image: {reference('first')}\n+        image: {reference('second')}\n" in said
+    assert "Live: tiny_v1." in said and "tiny_v2 waits" in said
     assert "replicas" not in "".join(line for line in said.splitlines() if line[:1] in "+-")
     assert len(site.helm("history", "tritonpack")) == 1
 
     # The live release's values and samples are kept, and what kubectl changed is no obstacle.
     site.kubectl("patch", "deployment", "tritonpack-cpu", "-p", '{"spec": {"minReadySeconds": 2}}')
     with traffic(site.address, rate=10) as outcomes:
-        said = site.deploy(*site.version("second"))
+        said = site.deploy(*site.version("second"), "--live", "tiny_v2")
     assert set(outcomes) == {"v1", "v2"}
     assert "60 requests/s of tiny.jsonl for 2 s, P99 5000 ms" in said
     assert not any(text in said for text in builds.texts if len(text) > 20)
 
     # By default, a version that fails the gate has had no traffic.
     with traffic(site.address, rate=10) as outcomes:
-        said = site.deploy(*site.version("first"), "--set", "sla.p99Ms=1", status=1)
+        said = site.deploy(*site.version("second"), "--live", "tiny_v1", "--set", "sla.p99Ms=1", status=1)
     assert "FAIL P99" in said and "The gate failed" in said and "rolled back to revision 3" in said
     assert set(outcomes) == {"v2"}
     assert site.serving() == {"second"} and ask(site.address) == "v2"
 
     said = site.deploy(*site.version("second"), "--set", "sla.p99Ms=1", status=1)
-    assert "Upgrading" in said and "The gate failed" in said and "rolled back" in said
+    assert "Live: tiny_v2." in said and "Upgrading" in said and "The gate failed" in said and "rolled back" in said
 
     assert "It would return to revision 1" in site.deploy("--rollback", "--dry-run")
     assert "Revision 1 is live again" in site.deploy("--rollback")

@@ -2,13 +2,17 @@
 
 import json
 import socket
+from dataclasses import replace
 
 import pytest
 
 from tests.cluster.control_plane import write_kubeconfig
 from tests.conftest import command
+from tests.deploy.site import planned
+from tritonpack.deploy.deployer import deploy
 from tritonpack.deploy.history import DEPLOY
-from tritonpack.deploy.order import DeployError
+from tritonpack.deploy.order import Canary, DeployError, Order, Skippable
+from tritonpack.deploy.release import Release
 
 
 def refused(site, *words):
@@ -92,13 +96,44 @@ def test_bad_input_is_refused(site, words, cause):
 
 def test_changed_models_need_a_new_place_and_a_canary_needs_every_live_model(site):
     release = site.applied("first")
-    same_image = ("--repository", site.version("second")[1], "--dry-run")
+    same_image = ("--repository", site.version("second")[1], "--live", "tiny_v2", "--dry-run")
     assert "an image with a new tag" in site.deploy(*same_image, status=2)
     assert "tritonpack/models-revision" in site.deploy(*same_image, "--skip-check", "location")
     stated = release.helm.revision(1).stated
     stated["test"]["loads"].append({"model": "search"})
     release.helm.upgrade(stated, DEPLOY)
     assert "The canary would not serve search" in site.deploy(*site.version("second"), "--canary", "5", status=2)
+
+
+def test_a_bundle_that_the_pods_could_not_open_is_refused(site):
+    _, image, _, test_image, *settings = site.sealed()
+    settings = [each.removeprefix("--set=") for each in settings]
+    order = Order(site.folder, image, test_image, bundles=[site.bundle("tiny_v1")])
+    for mistake, cause in {
+        "decryptKeys={elsewhere}": "was not encrypted for any key in models.decryptKeys",
+        "decryptKeys={site.pub}": "The Secret's entry site.pub holds a public encryption key",
+        "decryptKeys={lost}": "The Secret keys has nothing under 'lost'",
+        "decryptKeys=null": "is encrypted. Put its key in a Secret",
+        "trustedKeys={other.pub}": "names a signer that is not trusted",
+    }.items():
+        with pytest.raises(DeployError, match=cause):
+            deploy(site.destination, replace(order, settings=[*settings, f"models.{mistake}"]), False, print)
+    assert site.helm("list") == []
+
+
+def test_other_vectors_go_live_only_by_force(site, embedders):
+    def outcome(**wishes):
+        said, order = [], site.order("first", repository=embedders, skipped=list(Skippable), **wishes)
+        deploy(site.destination, order, True, said.append)
+        return "\n".join(said)
+
+    release = Release(site.destination, print)
+    release.helm.upgrade(planned(site.order("first", repository=embedders), release.helm).rendering.stated, DEPLOY)
+    for wishes in ({"live": ["search_v3"]}, {"canary": Canary(10)}):
+        with pytest.raises(DeployError, match=r"vectors of search_v3 do not match those of search_v1.*give --force"):
+            outcome(**wishes)
+    assert "+        - --force\n" in outcome(live=["search_v3"], force=True)
+    assert "--force" not in outcome(live=["search_v2"])
 
 
 def test_what_belongs_to_something_else_is_not_taken_over(site):

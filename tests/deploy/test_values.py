@@ -8,12 +8,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.deploy.site import planned
 from tritonpack.deploy.canary import canary_load, canary_pods
 from tritonpack.deploy.diff import diff
 from tritonpack.deploy.helm import Helm
 from tritonpack.deploy.history import DEPLOY
 from tritonpack.deploy.kube import Kube
-from tritonpack.deploy.values import loads_of, plan
+from tritonpack.deploy.values import loads_of
 from tritonpack_client import BadInput
 
 
@@ -23,7 +24,7 @@ def planner(site, monkeypatch):
     helm, said = Helm(site.destination, Kube(site.destination, print)), []
 
     def make(live=(), **wishes):
-        return plan(site.order("first", **wishes), helm, dict(live), said.append)
+        return planned(site.order("first", **wishes), helm, live, said.append)
 
     return SimpleNamespace(plan=make, helm=helm, said=said)
 

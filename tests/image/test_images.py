@@ -14,7 +14,10 @@ import pytest
 import tritonpack
 from tests.conftest import snapshot
 from tests.image.bucket import bucket_of
-from tests.image.containers import PROGRAMS, Storage, make
+from tests.image.containers import PROGRAMS, Storage, make, run
+from tritonpack.bundle.keys import generate
+from tritonpack.bundle.packing import pack
+from tritonpack.repository.layout import find
 
 KEY = {"TRITONPACK_API_KEY": "made-up"}
 URL = "http://127.0.0.1:8000"
@@ -140,6 +143,15 @@ def test_tensorrts_bindings_are_those_of_the_bases_libraries(images):
     assert found == {"tensorrt-cu13": "11.3.0.99", "tensorrt-cu13-bindings": "11.3.0.99"}
     # This base names TensorRT and lacks it, so the import gets as far as the library.
     assert ".so.11: cannot open shared object" in images.server.python("import tensorrt", check=False).stderr
+
+
+def test_the_server_image_opens_a_sealed_bundle(images, server, repository, tmp_path):
+    recipient, _ = generate("encryption", tmp_path / "site"), generate("signing", tmp_path / "lab")
+    pack(find(repository, "tiny"), tmp_path / "tiny.bundle", sign=tmp_path / "lab", encrypt_to=[recipient])
+    run("chmod", "-R", "a+rX", tmp_path)
+    sealed = ["--bundle=/tmp/in/tiny.bundle", "--decrypt-key=/tmp/in/site", "--trust=/tmp/in/lab.pub"]
+    options = {"beside": server, "environment": KEY, "volumes": {"/tmp/in": tmp_path}}
+    assert images.server.run("probe", *sealed, "--url", URL, **options).stdout.count("pass  tiny") == 2
 
 
 def test_the_commands_of_the_charts_pods_run_in_their_images(images, server):

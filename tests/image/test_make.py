@@ -15,6 +15,7 @@ import tritonpack
 from tests.checkpoints import make_model, save
 from tests.conftest import ROOT, build_into, snapshot
 from tests.image.containers import make, run
+from tritonpack.bundle.packing import pack
 from tritonpack.cli import app
 from tritonpack.repository.layout import versions
 
@@ -65,6 +66,15 @@ def test_deploy_verifies_pushes_and_deploys_what_it_pushed(rig, checkpoint):
     assert loadtest[:6] == ["docker", "buildx", "build", "--tag", given["test_image"], "--push"]
     assert re.fullmatch(f"{IMAGE}:[0-9a-f]{{12}}", given["image"])
     assert given["test_image"].startswith(f"{IMAGE}-loadtest:")
+
+
+def test_a_bundle_is_baked_and_deployed_in_the_repositorys_place(rig, tmp_path):
+    pack(versions(rig.repository)[0], bundle := tmp_path / "tiny_v1.bundle")
+    rig.make("deploy", f"IMAGE={IMAGE}", f"BUNDLES={bundle}")
+    server, _, deployed = rig.calls()
+    assert "--build-context" in server and deployed[1:5] == ["deploy", "--bundle", str(bundle), "--image"]
+    bundle.write_bytes(bundle.read_bytes()[:-1])
+    assert "is cut off" in rig.make("image", f"BUNDLES={bundle}", check=False).stderr
 
 
 def test_a_model_that_differs_from_its_checkpoint_is_not_pushed(rig, checkpoint, tmp_path):

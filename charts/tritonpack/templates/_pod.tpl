@@ -45,9 +45,16 @@ securityContext:
 {{- end }}
 
 {{- define "tritonpack.modelArgs" -}}
+{{- if .models.bundles -}}
+{{ include "tritonpack.bundleArgs" . }}
+{{- else -}}
 - --repository=/models
+{{- end }}
 {{- range .models.names }}
 - --model={{ . }}
+{{- end }}
+{{- range $name, $number := .models.live }}
+- --live={{ $name }}_v{{ int $number }}
 {{- end }}
 {{- end }}
 
@@ -61,6 +68,7 @@ securityContext:
   subPath: {{ quote .models.subPath }}
   {{- end }}
 {{- end }}
+{{- include "tritonpack.bundleMounts" . }}
 {{- end }}
 
 {{- define "tritonpack.volumes" -}}
@@ -72,6 +80,7 @@ securityContext:
   {{- $shared := hasKey .models.volume "persistentVolumeClaim" | ternary (dict "persistentVolumeClaim" (dict "readOnly" true)) dict }}
 - {{ mergeOverwrite $shared .models.volume (dict "name" "models") | toJson }}
 {{- end }}
+{{- include "tritonpack.bundleVolumes" . }}
 {{- end }}
 
 {{/* An init container, if the models are fetched. The workload also holds the root. */}}
@@ -80,7 +89,15 @@ securityContext:
 - name: fetch
   {{- include "tritonpack.container" . | nindent 2 }}
   {{- /* Kubernetes would read $(NAME) in an argument as a variable. */}}
-  args: [fetch, {{ .models.url | replace "$" "$$" | quote }}, /models]
+  {{- $url := .models.url | replace "$" "$$" }}
+  args:
+    - fetch
+    {{- range .models.bundles }}
+    - {{ print (trimSuffix "/" $url) "/" . | quote }}
+    {{- else }}
+    - {{ quote $url }}
+    {{- end }}
+    - /models
   env: {{- include "tritonpack.env" . | nindent 4 }}
   {{- with .models.credentialsSecret }}
   envFrom:

@@ -75,7 +75,7 @@ A version has three Python workers, and on a GPU one more for every two CPUs.
 Where another backend runs the graph, the rows and their outputs pass through shared memory as well.
 */}}
 {{- define "tritonpack.shm" -}}
-{{- $versions := len .models.names | default (mul 2 .models.count) }}
+{{- $versions := len (.models.names | default .models.bundles | default list) | default (mul 3 .models.count) }}
 {{- $workers := eq .kind "gpu" | ternary (div (include "tritonpack.cpus" .) 2) 0 | add 3 }}
 {{- eq .pool.target "cpu" | ternary 0 256 | add (mul $workers .server.shmPerWorkerMi) | mul $versions }}Mi
 {{- end }}

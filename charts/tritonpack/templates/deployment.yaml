@@ -1,7 +1,8 @@
 {{- range include "tritonpack.workloads" . | fromJsonArray }}
 {{- $_ := set . "root" $ }}
 {{- $plans := eq .pool.target "tensorrt" }}
-{{- $resources := deepCopy .pool.resources }}
+{{- $cache := and $plans (or .pool.planCache (not .models.bundles)) | empty | not }}
+{{- $resources := include "tritonpack.withBundleMemory" (list . .pool.resources) | fromJson }}
 {{- if eq .kind "gpu" }}
   {{- $resources = merge $resources (dict "limits" (dict .pool.gpuResource 1)) }}
 {{- end }}
@@ -55,12 +56,14 @@ spec:
           args:
             - plans
             {{- include "tritonpack.modelArgs" . | nindent 12 }}
-            - --plan-cache=/plans
+            - --plan-cache={{ ternary "/plans" "/memory/plans" $cache }}
           env: {{- include "tritonpack.env" . | nindent 12 }}
           resources: {{- toYaml $resources | nindent 12 }}
           volumeMounts:
             {{- include "tritonpack.mounts" . | nindent 12 }}
+            {{- if $cache }}
             - {name: plans, mountPath: /plans}
+            {{- end }}
         {{- end }}
       {{- end }}
       containers:
@@ -69,9 +72,12 @@ spec:
           args:
             - serve
             {{- include "tritonpack.modelArgs" . | nindent 12 }}
+            {{- if .models.force }}
+            - --force
+            {{- end }}
             - --target={{ .pool.target }}
             {{- if $plans }}
-            - --plan-cache=/plans
+            - --plan-cache={{ ternary "/plans" "/memory/plans" $cache }}
             {{- else if eq .kind "gpu" }}
             - --device=gpu
             {{- end }}
@@ -122,14 +128,14 @@ spec:
           volumeMounts:
             {{- include "tritonpack.mounts" . | nindent 12 }}
             - {name: shm, mountPath: /dev/shm}
-            {{- if $plans }}
+            {{- if $cache }}
             - {name: plans, mountPath: /plans}
             {{- end }}
       volumes:
         {{- include "tritonpack.volumes" . | nindent 8 }}
         - name: shm
           emptyDir: {medium: Memory, sizeLimit: {{ include "tritonpack.shm" . }}}
-        {{- if $plans }}
+        {{- if $cache }}
         - {{ .pool.planCache | default (dict "emptyDir" dict) | merge (dict "name" "plans") | toJson }}
         {{- end }}
 {{- end }}

@@ -37,6 +37,33 @@
   {{- if and (eq .models.source "image") (or .models.url .models.volume) }}
     {{- fail "models.url or models.volume is set, but the image's own models would be served. Set models.source to url or volume." }}
   {{- end }}
+  {{- $entries := include "tritonpack.keyEntries" . | fromJsonArray }}
+  {{- range empty .models.keysSecret | ternary list (list .models.keysSecret) | concat $entries }}
+    {{- if or (not (regexMatch "^[A-Za-z0-9_][A-Za-z0-9_.-]*$" .)) (contains "AGE-SECRET-KEY-" .) }}
+      {{- fail "models.keysSecret names a Secret, and models.decryptKeys and models.trustedKeys name its entries. One of them is no such name. Put a key itself in the Secret, never in a value." }}
+    {{- end }}
+  {{- end }}
+  {{- if ne (empty $entries) (empty .models.keysSecret) }}
+    {{- fail "No key would be used. Set models.keysSecret, and name its entries in models.decryptKeys or models.trustedKeys." }}
+  {{- end }}
+  {{- if and $entries (not .models.bundles) }}
+    {{- fail "Keys are set, but a plain repository would be served, unchecked. Set models.bundles, or leave the keys out." }}
+  {{- end }}
+  {{- if and .models.bundles (not .models.memoryMi) }}
+    {{- fail "Bundles are unpacked in memory. Set models.memoryMi to three times the unpacked size that `pack` prints." }}
+  {{- end }}
+  {{- if and .models.decryptKeys .pool.planCache (eq .pool.target "tensorrt") }}
+    {{- fail "TensorRT plans hold the weights, so pools.gpu.planCache would keep an encrypted bundle's in the clear. Leave it out." }}
+  {{- end }}
+  {{- if hasSuffix ".bundle" (toString .models.url) }}
+    {{- fail "models.url names a bundle. Give its folder there, and the file's name in models.bundles." }}
+  {{- end }}
+  {{- $names := .models.names }}
+  {{- range $model, $number := .models.live }}
+    {{- if and $names (not (has $model $names)) }}
+      {{- fail (printf "models.live has a version of %s, which is not served. Add %[1]s to models.names." $model) }}
+    {{- end }}
+  {{- end }}
   {{- $scaling := .pool.autoscaling }}
   {{- if and (ne $scaling.mode "none") (gt (int $scaling.minReplicas) (int $scaling.maxReplicas)) }}
     {{- fail (printf "pools.%s.autoscaling.minReplicas is above its maxReplicas. Change either." .kind) }}

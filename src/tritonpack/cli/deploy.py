@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tritonpack.cli.options import REPOSITORY, Repository
+from tritonpack.cli.bundles import Bundles
+from tritonpack.cli.options import REPOSITORY, Force, Repository
 from tritonpack.deploy.order import Canary, DeployError, Destination, Order, Skippable
 
 
@@ -22,6 +23,12 @@ def _say(line: str) -> None:
 
 def deploy(
     repository: Repository = REPOSITORY,
+    bundles: Bundles = None,
+    live: Annotated[
+        list[str] | None,
+        _option("NAME_vN", "The version that is to answer to NAME. Default: what was promoted, or else the release's."),
+    ] = None,
+    force: Force = False,
     image: Annotated[str | None, _option("REF", "The serving image, with a tag or a digest.")] = None,
     test_image: Annotated[str | None, _option("REF", "The load-test image.")] = None,
     release: Annotated[str, _option("NAME", "The Helm release.")] = Destination.release,
@@ -55,9 +62,11 @@ def deploy(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, show the change, and make none.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Return to the last good revision.")] = False,
 ) -> None:
-    """Put a repository's image on Kubernetes, and run the gate there. Exits 1, rolled back, if it fails."""
-    if rollback and (image or test_image or values or settings or samples or sla or canary is not None):
-        raise DeployError("--rollback returns to a revision as it was. Leave out images, values, samples and --canary.")
+    """Put a repository or bundles on Kubernetes, and run the gate there. Exits 1, rolled back, if it fails."""
+    if rollback and any((image, test_image, values, settings, samples, sla, live, bundles, canary is not None)):
+        raise DeployError("--rollback returns to a revision as it was. Leave out images, models, values and --canary.")
+    if bundles and repository != REPOSITORY:
+        raise DeployError("--bundle takes the place of --repository. Give one of the two.")
 
     from tritonpack.deploy import deployer
 
@@ -67,5 +76,5 @@ def deploy(
         return
     trial = None if canary is None else Canary(canary, canary_requests, canary_seconds)
     given = values or (), settings or (), samples or ()
-    order = Order(repository, image, test_image, *given, sla, trial, skip_check or ())
+    order = Order(repository, image, test_image, *given, sla, trial, skip_check or (), live or (), force, bundles or ())
     deployer.deploy(destination, order, dry_run, _say)

@@ -32,7 +32,10 @@ def canary_load(load: Object, share: float) -> float:
 class Trial:
     def __init__(self, release: Release, canary: Canary, plan: Plan, live: Rendering, scored: bool) -> None:
         """Refuses what a canary cannot try. It changes nothing."""
-        self._release, self._canary, self._values, self._scored = release, canary, plan.values, scored
+        self._release, self._canary, self._values = release, canary, plan.values
+        # What differs has got this far by --force, so its answers are not meant to agree with the live ones.
+        forced = {name for name, choice in plan.live.items() if choice.difference}
+        self._scored = plan.versions.keys() - forced if scored else set()
         before = computed(live.stated)
         self._name, self._by_weight = before["nameOverride"] or release.name, before["gateway"]["enabled"]
         if lost := [load["model"] for load in loads_of(before) if load["model"] not in plan.versions]:
@@ -85,14 +88,14 @@ class Trial:
             Model(name=load["model"], samples=load.get("samples"), p99_ms=load["p99Ms"], error_rate=load["errorRate"])
             for load in loads_of(self._values)
         ]
-        if self._scored:
+        if scored := [model for model in models if model.name in self._scored]:
             say("Scoring both versions")
             stable, canary = (
                 f"http://{service}.{release.kube.namespace}.svc:{_HTTP_PORT}"
                 for service in (self._name, f"{self._name}-canary")
             )
             self._examine(
-                Scoring(models=models, stable=stable, canary=canary), "did not score as well as the live version"
+                Scoring(models=scored, stable=stable, canary=canary), "did not score as well as the live version"
             )
         say("Running the gate on the canary")
         release.gate(self.rendering)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from tritonpack.deploy.bundles import repository_of
 from tritonpack.deploy.canary import find_trial
 from tritonpack.deploy.diff import diff
 from tritonpack.deploy.helm import Rendering
@@ -10,7 +11,7 @@ from tritonpack.deploy.history import DEPLOY, History
 from tritonpack.deploy.order import DeployError, Destination, Order, Rejected, Say
 from tritonpack.deploy.preflight import check_plan
 from tritonpack.deploy.release import Release
-from tritonpack.deploy.values import loads_of, plan
+from tritonpack.deploy.values import Plan, computed, loads_of, plan, state
 from tritonpack.errors import TritonpackError
 
 
@@ -26,12 +27,13 @@ def deploy(destination: Destination, order: Order, dry_run: bool, say: Say) -> N
         if history.unfinished:
             say(f"An earlier deploy stopped at revision {history.last}. A deploy or --rollback undoes that first.")
         live = release.helm.revision(history.good[-1]) if history.good else None
-        planned = plan(order, release.helm, live.stated if live else {}, say)
-        check_plan(order, planned, live, release.kube, say)
+        planned, remarks = _checked_plan(release, order, live)
         if not history.pending:
             release.helm.rehearse(planned.rendering.stated)
         trial, outlook = find_trial(release, order, planned, live)
         say("The checks passed.")
+        for remark in remarks:
+            say(f"  {remark}")
         for load in loads_of(planned.values):
             offered = f"{load['rate']:g} requests/s of {load.get('samples', 'built-in texts')}"
             say(f"  Gate: {load['model']}, {offered} for {load['durationSeconds']:g} s, P99 {load['p99Ms']:g} ms.")
@@ -54,6 +56,16 @@ def deploy(destination: Destination, order: Order, dry_run: bool, say: Say) -> N
             release.prove(number)
     service = f"{planned.values['nameOverride'] or release.name}.{release.kube.namespace}.svc"
     say(f"Revision {number} is live. In the cluster, call http://{service}:8000 or grpc://{service}:8001.")
+
+
+def _checked_plan(release: Release, order: Order, live: Rendering | None) -> tuple[Plan, list[str]]:
+    """All that reads the models is done here, so that bundles are open no longer. The lines name the live versions."""
+    before = live.stated if live else {}
+    stated = state(order, release.helm, before)
+    with repository_of(order, computed(stated), release.kube, release.say) as repository:
+        planned = plan(order, repository, stated, release.helm, before, release.say)
+        check_plan(order, planned, live, release.kube, release.say)
+        return planned, [remark for choice in planned.live.values() for remark in choice.remarks()]
 
 
 def roll_back(destination: Destination, dry_run: bool, say: Say) -> None:

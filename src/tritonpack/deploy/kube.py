@@ -87,6 +87,14 @@ class Kube:
         selector = ",".join(f"{key}={value}" for key, value in labels.items())
         return self.call("GET", self.path(plural), labelSelector=selector)["items"]
 
+    def secret(self, name: str, setting: str, entry: str | None = None, entry_setting: str = "") -> dict[str, str]:
+        """Its entries in base64, `entry` among them. The settings are the values that gave those two names."""
+        if not (secret := self.call("GET", self.path("secrets", name))):
+            raise DeployError(f"{setting} names the Secret {name}, which is not in {self.namespace}. Create it there.")
+        if entry and not secret.get("data", {}).get(entry):
+            raise DeployError(f"The Secret {name} has nothing under {entry!r}. Add it, or set {entry_setting}.")
+        return secret.get("data", {})
+
 
 def _context(paths: str, name: str | None) -> tuple[str, Object]:
     """Of several files, kubectl and Helm take the first one's current context, and the library the last one's."""

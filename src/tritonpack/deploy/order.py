@@ -61,3 +61,8 @@ class Order:
     sla: Path | None = None
     canary: Canary | None = None
     skipped: Collection[Skippable] = ()
+    live: Sequence[str] = ()
+    """Versions, as NAME_v3, that are to answer to their models' names."""
+    force: bool = False
+    bundles: Sequence[Path] = ()
+    """In place of the repository."""

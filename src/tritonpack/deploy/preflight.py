@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain
 
+from tritonpack.deploy.contents import overwritten
 from tritonpack.deploy.helm import Rendering
 from tritonpack.deploy.kube import Kube, Refused, api_version_of, root
 from tritonpack.deploy.order import DeployError, Object, Order, Say, Skippable
@@ -55,7 +56,7 @@ def check_plan(order: Order, plan: Plan, live: Rendering | None, kube: Kube, say
     optional = {
         Skippable.VERIFIED: _verified(plan),
         Skippable.GPU: _gpu_nodes(kube, values["pools"]["gpu"], say),
-        Skippable.LOCATION: _location(values, computed(live.stated)) if live else (),
+        Skippable.LOCATION: overwritten(values, computed(live.stated)) if live else (),
     }
     _refuse(
         chain(
@@ -67,6 +68,7 @@ def check_plan(order: Order, plan: Plan, live: Rendering | None, kube: Kube, say
             _secrets(kube, values),
             _gate(values),
             _targets(plan),
+            () if order.force else _replaceable(plan),
             *(problems for name, problems in optional.items() if name not in order.skipped),
         )
     )
@@ -101,8 +103,8 @@ def _verified(plan: Plan) -> Iterator[str]:
         verdict = version.manifest().verification
         if not verdict or verdict.failures:
             yield (
-                f"{version.model} was not verified against its reference library. Run `make deploy`, or build it with "
-                "--verify. For an ONNX file, which has no reference, give --skip-check verified."
+                f"{version.model} was not verified against its reference library. Run `make deploy`, or install the "
+                "torch extra and build it again. To go without, as for an ONNX file, give --skip-check verified."
             )
 
 
@@ -114,6 +116,9 @@ def _targets(plan: Plan) -> Iterator[str]:
         if manifest.behaviour.generation and gpu["enabled"] and gpu["target"] == "onnxruntime":
             yield f"{version.model} is a translator, which runs on a GPU only with pools.gpu.target=tensorrt. Set that."
             continue
+        lacking = {"cpu": not manifest.variants, "gpu": gpu["target"] in manifest.targets and not manifest.gpu_variants}
+        for pool in (pool for pool in lacking if lacking[pool] and plan.values["pools"][pool]["enabled"]):
+            yield f"{version.model} holds no precision for the {pool} pool. Pack it again, without --only."
         for target in sorted(wanted - manifest.targets.keys()):
             yield (
                 f"{version.model} was not built for {target}. Build it again with --target {target}, "
@@ -150,30 +155,22 @@ def _gpu_nodes(kube: Kube, pool: Object, say: Say) -> Iterator[str]:
         )
 
 
-def _location(values: Object, live: Object) -> Iterator[str]:
-    def place(of: Object) -> list[object]:
-        models = of["models"]
-        image = [of["image"][key] for key in ("repository", "tag", "digest")] if models["source"] == "image" else None
-        return [image, *(models[key] for key in ("source", "volume", "subPath", "url", "names"))]
-
-    if place(values) == place(live) and live["deploy"].get("digest") not in (None, values["deploy"]["digest"]):
-        remedy = {"image": "an image with a new tag", "volume": "a new models.subPath", "url": "a new models.url"}
-        yield (
-            "The models have changed, but pods would read them from the same place as now, so a rollback could not "
-            f"bring the old ones back. Put them in {remedy[values['models']['source']]}, or give --skip-check location."
-        )
+def _replaceable(plan: Plan) -> Iterator[str]:
+    for choice in plan.live.values():
+        if choice.difference:
+            yield f"{choice.difference} Once its callers are ready for that, give --force."
 
 
 def _secrets(kube: Kube, values: Object) -> Iterator[str]:
-    wanted = {
-        "auth.secret": (values["auth"]["secret"], values["auth"]["secretKey"]),
-        "models.credentialsSecret": (values["models"]["credentialsSecret"], None),
-    }
-    for setting, (name, entry) in wanted.items():
-        if name and not (secret := kube.call("GET", kube.path("secrets", name))):
-            yield f"{setting} names the Secret {name}, which is not in {kube.namespace}. Create it there."
-        elif name and entry and not secret.get("data", {}).get(entry):
-            yield f"The Secret {name} has nothing under {entry!r}. Add it, or set auth.secretKey."
+    for name, *rest in (
+        (values["auth"]["secret"], "auth.secret", values["auth"]["secretKey"], "auth.secretKey"),
+        (values["models"]["credentialsSecret"], "models.credentialsSecret"),
+    ):
+        try:
+            if name:
+                kube.secret(name, *rest)
+        except DeployError as error:
+            yield str(error)
 
 
 def _admitted(kube: Kube, thing: Object, plural: str) -> Iterator[str]:

@@ -19,7 +19,9 @@ def file_name(model: str) -> str:
     return f"{model}.jsonl"
 
 
-def sample_files(given: Sequence[str], models: Mapping[str, Version], say: Say) -> dict[str, str]:
+def sample_files(given: Sequence[str], models: Mapping[str, Version], taken: int, say: Say) -> dict[str, str]:
+    """`taken` is the bytes of the deploy's notes, which the record holds once."""
+    room = max(0, MOST_BYTES - taken // 2) // len(models)
     files: dict[str, str] = {}
     for each in given:
         name, _, path = each.partition("=")
@@ -30,7 +32,7 @@ def sample_files(given: Sequence[str], models: Mapping[str, Version], say: Say) 
         if file_name(name) in files:
             raise DeployError(f"--samples is given twice for {name}. Put its samples in one file.")
         behaviour = models[name].manifest().behaviour
-        files[file_name(name)] = _lines(Path(path).expanduser(), behaviour, MOST_BYTES // len(models), say)
+        files[file_name(name)] = _lines(Path(path).expanduser(), behaviour, room, say)
     return files
 
 

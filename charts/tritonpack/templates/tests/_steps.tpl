@@ -10,7 +10,7 @@ args:
 env:
   {{- include "tritonpack.env" . | nindent 2 }}
   {{- include "tritonpack.keyEnv" .root | nindent 2 }}
-resources: {{ toJson .resources }}
+resources: {{ include "tritonpack.withBundleMemory" (list . .resources) }}
 volumeMounts: {{- include "tritonpack.mounts" . | nindent 2 }}
 {{- end }}
 

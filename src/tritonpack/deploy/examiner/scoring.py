@@ -1,51 +1,23 @@
 """Both versions answer the same samples. With labels, their accuracy is compared; without, their answers must agree."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tritonpack.deploy.examiner.briefs import Model, Scoring
-from tritonpack.precision.criteria import ACCURACY, BLEU, CRITERIA, Comparison, spearman
-from tritonpack.precision.holdout import with_model_labels
-from tritonpack_client import BadInput, Client, UnknownModel
+from tritonpack.precision.answered import Answered
+from tritonpack.precision.criteria import CRITERIA, Comparison
+from tritonpack.precision.holdout import with_known_labels
+from tritonpack_client import Client, UnknownModel
 from tritonpack_client.builtin import builtin_samples
 from tritonpack_client.calls import Call
 from tritonpack_client.samples import Sample, columns_of, read_samples
-from tritonpack_client.tasks import CLASSIFY, RERANK, TRANSLATE
+from tritonpack_client.tasks import CLASSIFY
 from tritonpack_ensemble.manifest import Behaviour
 from tritonpack_loadtest import Check
 
 KEPT = 0.99
 """The share of the live version's accuracy that the canary must have."""
 _REMEDY = "If the change is meant, give labelled --samples, or --skip-check score."
-
-
-@dataclass(frozen=True)
-class Answered:
-    behaviour: Behaviour
-    samples: Sequence[Sample]
-    answers: Sequence[Any]
-
-    def accuracy(self) -> float | None:
-        """None where the samples have no labels that the task can be judged by."""
-        task, samples = self.behaviour.task, self.samples
-        if task == RERANK.name:
-            graded = [
-                (_grade(row), answer.score) for row, answer in zip(samples, self.answers, strict=True) if row.truth
-            ]
-            return spearman(*zip(*graded, strict=True)) if len({grade for grade, _ in graded}) > 1 else None
-        checks, _ = CRITERIA[task].judge(Comparison(self.behaviour, samples, self.answers, self.answers))
-        return next((check.value for check in checks if check.name in (ACCURACY, BLEU)), None)
-
-
-def _grade(sample: Sample) -> float:
-    try:
-        return float(sample.truth or "")
-    except ValueError:
-        raise BadInput(f"Line {sample.line} of the samples: a passage's label must be a number, such as 1.") from None
 
 
 def score(brief: Scoring) -> list[Check]:
@@ -66,41 +38,32 @@ def _score(brief: Scoring, model: Model) -> list[Check]:
             return [Check(name=model.name, passed=False, detail=detail)]
         file = Path(brief.folder, model.samples or "")
         samples = read_samples(file, task) if model.samples else builtin_samples(task)
-        old, new = _answer(stable, samples, file), _answer(canary, samples, file)
+        old, new = _answer(stable, samples), _answer(canary, samples)
     return compare(model.name, old, new)
 
 
-def _answer(client: Client, samples: list[Sample], file: Path) -> Answered:
+def _answer(client: Client, samples: list[Sample]) -> Answered:
     described = client.describe()
     answers = client.run(Call(described.task, columns_of(samples)))
     behaviour = Behaviour(task=described.task.name, max_tokens=0, labels=described.labels)
     if described.task is CLASSIFY:
         if all(math.isclose(sum(answer.scores), 1, abs_tol=1e-3) for answer in answers):
             behaviour = behaviour.model_copy(update={"activation": "softmax"})
-        # The live version may lack a class that the new one has. It is then wrong on those rows.
-        named = []
-        for sample in samples:
-            with suppress(BadInput):
-                (sample,) = with_model_labels([sample], behaviour, file)
-            named.append(sample)
-        samples = named
+        samples = with_known_labels(samples, behaviour)
     return Answered(behaviour, samples, answers)
 
 
 def compare(name: str, old: Answered, new: Answered) -> list[Check]:
     before, after = old.accuracy(), new.accuracy()
     if before is not None and after is not None:
-        rows, figure = (
-            sum(bool(row.truth) for row in new.samples),
-            {RERANK.name: "Spearman", TRANSLATE.name: BLEU}.get(old.behaviour.task, ACCURACY),
-        )
+        rows = sum(bool(row.truth) for row in new.samples)
         least = before - (1 - KEPT) * abs(before)
         detail = (
             f"{after:.4f} against the live version's {before:.4f}, on {rows:,} labelled rows; it needs {least:.4f}."
         )
         if not before and not after:
             detail += " Neither has a row right, so check the labels."
-        return [Check(name=f"{name}: {figure}", passed=after >= least and after > 0, detail=detail)]
+        return [Check(name=f"{name}: {old.figure}", passed=after >= least and after > 0, detail=detail)]
     try:
         checks, _ = CRITERIA[new.behaviour.task].judge(Comparison(new.behaviour, new.samples, old.answers, new.answers))
     except ValueError:
