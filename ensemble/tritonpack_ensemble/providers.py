@@ -90,6 +90,11 @@ def _has_bf16() -> bool:
     return this_cpu().peak("bf16") > 1
 
 
+def _rest_in_bf16(precision: Precision) -> bool:
+    """Between int8's products, fp32 keeps the answers near the default provider's. Beside AMX, it is too slow."""
+    return "AMX-BF16" in this_cpu().features if precision == "int8" else precision == "bf16" and _has_bf16()
+
+
 def open_openvino(use: Use, **more: str) -> "OpenVinoSession":
     from tritonpack_ensemble.openvino_session import OpenVinoSession  # A process that does not use it saves 40 MB.
 
@@ -97,7 +102,7 @@ def open_openvino(use: Use, **more: str) -> "OpenVinoSession":
         "INFERENCE_NUM_THREADS": str(use.threads * use.callers),
         "ENABLE_HYPER_THREADING": "YES",
         # Left to itself, OpenVINO runs an fp32 graph in bf16 wherever it can.
-        "INFERENCE_PRECISION_HINT": "bf16" if use.precision != "fp32" and _has_bf16() else "f32",
+        "INFERENCE_PRECISION_HINT": "bf16" if _rest_in_bf16(use.precision) else "f32",
         "EXECUTION_MODE_HINT": "PERFORMANCE",
         # Every model would pin its threads to the same first CPUs.
         "ENABLE_CPU_PINNING": "NO",
