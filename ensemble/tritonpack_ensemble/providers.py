@@ -129,7 +129,7 @@ OPENVINO = Provider(
     # The default provider is near the hardware's limit in fp32, and twice as fast in int8 without VNNI.
     lambda precision: (precision == "int8" and not int8_can_saturate()) or (precision == "bf16" and _has_bf16()),
     open_openvino,
-    batch_tokens=2048,
+    batch_tokens=1024,
     queues=True,
 )
 
