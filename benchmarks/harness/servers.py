@@ -23,6 +23,9 @@ from benchmarks.textbook import recipe
 from tritonpack.serve.ports import Ports, settle
 from tritonpack.serve.supervisor import Server, Settings
 
+_INFINITY = "import os; os.cpu_count = lambda: 16; from infinity_emb.cli import cli; cli()"
+"""Each replica holds three threads of a pool that is sized by the CPUs, so on two CPUs, two replicas never answer."""
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -88,7 +91,8 @@ def _infinity(study: Study, setting: Setting, _: float | None) -> Iterator[Endpo
         folder = study.exported(setting.engine) / f"onnx-{setting.precision}"
         flags |= {"model-id": ".", "served-model-name": "model", "pooling-method": "mean"}
         switches += ["--onnx-disable-optimize"]  # The export already is.
-    words = [environment.program("infinity_emb"), "v2", *switches, *(f"--{key}={each}" for key, each in flags.items())]
+    words = [environment.program(), "-c", _INFINITY, "v2", *switches]
+    words += (f"--{key}={each}" for key, each in flags.items())
     with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryDirectory() as home:
         variables = environment.variables(setting.threads) | {"INFINITY_HOME": home}
         child = subprocess.Popen(words, env=variables, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
