@@ -3,6 +3,7 @@
 # Several workers end together only if the longest files start first.
 _LONGEST = (
     "tests/image/test_images.py",
+    "tests/manual/test_manual.py",
     "tests/deploy/test_canary.py",
     "tests/deploy/test_deploy.py",
     "tests/chart/test_traffic.py",
