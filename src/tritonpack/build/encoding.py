@@ -21,7 +21,7 @@ from tritonpack.precision.holdout import Holdout
 from tritonpack_ensemble.engine import Candidate, Engine
 from tritonpack_ensemble.manifest import Backend, Manifest, Precision, Variant, Version
 from tritonpack_ensemble.providers import routed
-from tritonpack_ensemble.sequences import Tokens
+from tritonpack_ensemble.tasks import open_task
 from tritonpack_ensemble.tasks.base import Task
 
 _FIXED = Rung("fixed scales")
@@ -35,15 +35,9 @@ _CPU_LADDER = (
 
 
 class _Encoding(Way):
-    def shape(
-        self,
-        manifest: Manifest,
-        backends: Sequence[Backend],
-        lengths: Counter[int],
-        reference: Candidate,
-        example: Tokens,
-    ) -> Shaped:
-        engine, signature, longest = Engine(self.draft, manifest, reference), self.signature, self.behaviour.max_tokens
+    def shape(self, manifest: Manifest, backends: Sequence[Backend], lengths: Counter[int], fp32: Candidate) -> Shaped:
+        engine, signature, longest = Engine(self.draft, manifest, fp32), self.signature, self.behaviour.max_tokens
+        example = open_task(self.draft, manifest).tokenize(manifest.probes).sequences[0]
         routes = {
             backend: with_tensors(choose_routes(lengths, signature, longest, backend), engine, signature, example)
             for backend in backends

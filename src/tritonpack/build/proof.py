@@ -103,9 +103,7 @@ class Proof:
         sequences = self._task.tokenize(columns_of([*self._holdout.gate, *(self._holdout.calibration or [])])).sequences
         lengths.update(() if lengths else (len(sequence.ids) for sequence in sequences))
         backends = [backend for backend in get_args(Backend) if backend in targets]
-        self.manifest, gated_as, emulated = self._way.shape(
-            self.manifest, backends, lengths, self._reference, sequences[0]
-        )
+        self.manifest, gated_as, emulated = self._way.shape(self.manifest, backends, lengths, self._reference)
         if len(self._asked.gpu) > 1:
             self.left_out |= self._way.not_on_gpus
         gate = self._gate(gated_as)

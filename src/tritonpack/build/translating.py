@@ -18,7 +18,6 @@ from tritonpack.precision.decoding import observe_translating
 from tritonpack.precision.holdout import Holdout
 from tritonpack_ensemble.engine import Candidate
 from tritonpack_ensemble.manifest import Backend, CacheShape, Decoding, Manifest, Precision, Role, Variant, Version
-from tritonpack_ensemble.sequences import Tokens
 from tritonpack_ensemble.tasks.base import Task
 from tritonpack_ensemble.translation.cache import MEMORY
 
@@ -48,14 +47,7 @@ class Translating(Way):
     def decoding(self, lengths: Counter[int]) -> Decoding:
         return choose_decoding(lengths, self._model, self.signature, self.behaviour)
 
-    def shape(
-        self,
-        manifest: Manifest,
-        backends: Sequence[Backend],
-        lengths: Counter[int],
-        reference: Candidate,
-        example: Tokens,
-    ) -> Shaped:
+    def shape(self, manifest: Manifest, backends: Sequence[Backend], lengths: Counter[int], fp32: Candidate) -> Shaped:
         gated_as = manifest = manifest.model_copy(update={"targets": dict.fromkeys(backends, ())})
         if "tensorrt" in backends:
             decoding = self.decoding(lengths)

@@ -10,7 +10,6 @@ from tritonpack.precision.holdout import FEWEST_FOR_INT8, Holdout
 from tritonpack_ensemble.engine import Candidate
 from tritonpack_ensemble.manifest import Backend, Behaviour, Manifest, Precision, Signature, Variant, Version
 from tritonpack_ensemble.providers import Provider
-from tritonpack_ensemble.sequences import Tokens
 from tritonpack_ensemble.tasks.base import Task
 
 Say = Callable[[str], None]
@@ -53,12 +52,5 @@ class Way(ABC):
         """Writes a lower precision. Each further attempt takes the last one's place, and is slower and closer."""
 
     @abstractmethod
-    def shape(
-        self,
-        manifest: Manifest,
-        backends: Sequence[Backend],
-        lengths: Counter[int],
-        reference: Candidate,
-        example: Tokens,
-    ) -> Shaped:
-        """For sequences of these `lengths`. Running `example` on the `reference` shows a graph's tensors."""
+    def shape(self, manifest: Manifest, backends: Sequence[Backend], lengths: Counter[int], fp32: Candidate) -> Shaped:
+        """For sequences of these `lengths`. A run of `fp32` shows a graph's tensors."""
