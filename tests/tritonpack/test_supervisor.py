@@ -177,7 +177,7 @@ def test_a_busy_port_gives_one_message(slow):
     [
         ("tiny_v1_encode/1/fp32.weights", "模型/tiny_v1_encode/1/fp32.weights is missing or damaged. Copy"),
         ("tiny_v1_decode/1/model.py", "SyntaxError"),
-        ("tiny_v1_tokenize/config.pbtxt", "model directory 'tiny_v1_tokenize'"),
+        ("tiny_v1_tokenize/config.pbtxt", "模型/tiny_v1_tokenize/config.pbtxt is missing or damaged"),
     ],
 )
 def test_a_model_that_cannot_load_gives_one_message(file, message, slow, tmp_path):

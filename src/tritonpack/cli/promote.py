@@ -54,7 +54,7 @@ def introduce(version: Version, promoting: bool, force: bool) -> None:
     else:
         words = command_line(repository, "promote", name, str(version.number))
         print(f"It is not live: {name} still answers with {name}_v{live}. To switch, run: {words}", flush=True)
-    for reply in promotion.follow(repository, name, _say):
+    for reply in promotion.announce(version, _say):
         if reply.failure:
             _say(f"A running server could not load it. {reply.failure}")
         elif version.number in reply.loaded:
@@ -75,5 +75,5 @@ def _print(switched: Switched) -> None:
     for other in switched.behind:
         print(
             f"A server still answers to {live.name} with {other.model}. It was started with --live, "
-            "or as another user, or in a container. Restart it to switch."
+            "or as another user, or in a container. To switch it, restart it without --live."
         )

@@ -79,7 +79,8 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def print_comparison(first: Version, second: Version, compared: Compared, most: int) -> None:
     models, differences = (first.model, second.model), compared.differences
-    print(f"{models[0]} in {compared.engines[0]} and {models[1]} in {compared.engines[1]}, on {compared.rows:,} rows")
+    sides = (f"{model} in {precision}" for model, precision in zip(models, compared.precisions, strict=True))
+    print(f"{' and '.join(sides)}, on {compared.rows:,} rows")
     for check in compared.agreement:
         print(f"  {check.name}: {check.value:.4g}")
     if compared.accuracy:
@@ -89,7 +90,8 @@ def print_comparison(first: Version, second: Version, compared: Compared, most: 
         if labels:
             print(f"  labels of {model} alone: {_plain(', '.join(labels))}")
     changed = sum(each.distance is None for each in differences)
-    print(f"{changed:,} rows get another answer, and {len(differences) - changed:,} more have other scores or vectors.")
+    counts = f"{changed:,} rows get another answer, and {len(differences) - changed:,} only other scores or vectors."
+    print(counts if differences else "No row differs by more than rounding.")
     for each in differences[:most]:
         moved = "" if each.distance is None else f" (moved by {each.distance:.3f})"
         print(f"\nLine {each.sample.line}{moved}: {_plain(' | '.join(filter(None, each.sample.inputs.values())))}")

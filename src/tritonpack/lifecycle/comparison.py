@@ -56,9 +56,9 @@ class Difference:
 @dataclass(frozen=True)
 class Compared:
     rows: int
-    engines: tuple[str, str]
+    precisions: tuple[str, str]
     agreement: Sequence[Check]
-    """The gate's checks of the second against the first. None can be made of vectors of two shapes."""
+    """The gate's checks of the second against the first. Empty for vectors of two shapes."""
     accuracy: tuple[str, float, float] | None
     labels: tuple[Sequence[str], Sequence[str]]
     """Those that only the first has, and only the second."""
@@ -74,22 +74,17 @@ def compare(first: Version, second: Version, file: Path | None) -> Compared:
         )
     task = TASKS[one.task]
     samples = read_samples(file, task) if file else builtin_samples(task)
-    (old, old_engine), (new, new_engine) = _answer(first, samples), _answer(second, samples)
+    (old, old_precision), (new, new_precision) = _answer(first, samples), _answer(second, samples)
     before, after = old.accuracy(), new.accuracy()
-    same_labels = one.labels == other.labels
-    differences = filter(
-        None, (_difference(one.task, same_labels, *row) for row in zip(samples, old.answers, new.answers, strict=True))
-    )
+    rows = zip(samples, old.answers, new.answers, strict=True)
+    differences = filter(None, (_difference(one.task, one.labels == other.labels, *row) for row in rows))
     return Compared(
-        len(samples),
-        (old_engine, new_engine),
-        _agreement(old, new),
-        None if before is None or after is None else (old.figure, before, after),
-        (
-            [each for each in one.labels if each not in other.labels],
-            [each for each in other.labels if each not in one.labels],
-        ),
-        sorted(differences, key=lambda each: (each.distance is not None, -(each.distance or 0))),
+        rows=len(samples),
+        precisions=(old_precision, new_precision),
+        agreement=_agreement(old, new),
+        accuracy=None if before is None or after is None else (old.figure, before, after),
+        labels=(sorted({*one.labels} - {*other.labels}), sorted({*other.labels} - {*one.labels})),
+        differences=sorted(differences, key=lambda each: (each.distance is not None, -(each.distance or 0))),
     )
 
 

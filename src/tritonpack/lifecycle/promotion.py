@@ -11,8 +11,9 @@ from tritonpack.lifecycle.vectors import mismatch
 from tritonpack.repository.configs import read_config
 from tritonpack.repository.history import History
 from tritonpack.repository.holds import answers_somewhere
-from tritonpack.repository.layout import choose, history, versions_of
+from tritonpack.repository.layout import choose, history, shim, versions_of
 from tritonpack.repository.publish import check_ours, store_history, writing
+from tritonpack.scratch import locked
 from tritonpack.serve.channel import Reply, Request, Running, running
 from tritonpack_ensemble.errors import LoadError
 from tritonpack_ensemble.manifest import STEPS, Version
@@ -51,7 +52,14 @@ def rollback(repository: Path, name: str, say: Say = print) -> Switched:
         return _switch(Version(repository, name, past.previous), past, past.rolled_back(), staging, say)
 
 
-def follow(repository: Path, name: str, say: Say) -> list[Reply]:
+def announce(version: Version, say: Say) -> list[Reply]:
+    """Has the running servers load a new build."""
+    # Two commands that each held one of two servers would wait for each other.
+    with locked(version.repository.resolve()):
+        return _follow(version.repository, version.name, say)
+
+
+def _follow(repository: Path, name: str, say: Say) -> list[Reply]:
     """Returns once each server on the repository serves the model as a new start would, or has failed to."""
     with running(repository) as servers:
         return tell(servers, name, say)
@@ -63,7 +71,7 @@ def tell(servers: Sequence[Running], name: str, say: Say) -> list[Reply]:
         with suppress(ServerFailed):  # One that has stopped reads the repository when it starts again.
             replies.append(server.ask(Request(name=name)))
             for note in replies[-1].notes:
-                say(f"{server}: {note}")
+                say(f"On {server}, {note}")
     return replies
 
 
@@ -96,41 +104,43 @@ def _switch(version: Version, past: History, future: History, staging: Path, say
     before = Version(repository, name, past.live) if past.live else None
     outcome = f"{version.model} cannot be made live{f', and {before.model} stays so' if before else ''}."
     with running(repository) as servers:
-        proven = False
+        loaded = False
         for server in servers:
-            say(f"{server} is loading and probing {version.model}")
+            say(f"Asking {server} to load and probe {version.model}")
             reply = server.ask(Request(name=name, prepare=version.number))
             if reply.failure:
                 raise GateFailed(f"{outcome} {reply.failure}")
-            proven |= version.number in reply.loaded
-        if not proven and (cause := _fault(version)):
+            loaded |= version.number in reply.loaded
+        if cause := _fault(version, loaded):
             raise GateFailed(f"{outcome} {cause}")
         store_history(repository, name, future, staging)
         tell(servers, name, say)
     # Again, for a server that has started meanwhile.
-    replies = follow(repository, name, say)
+    replies = _follow(repository, name, say)
     if failure := next((reply.failure for reply in replies if reply.failure), None):
         if before:
             store_history(repository, name, past, staging)
-            follow(repository, name, say)
+            _follow(repository, name, say)
         raise GateFailed(f"{outcome} {failure}")
     others = (each for each in versions_of(repository, name).values() if each != version)
     switched = sum(reply.live == version.number for reply in replies)
     return Switched(version, before, switched, list(filter(answers_somewhere, others)))
 
 
-def _fault(version: Version) -> str | None:
-    """With no server to try it, the version must load and answer its probes in this process."""
-    from tritonpack_ensemble.pipeline import start_scheduler
-
+def _fault(version: Version, loaded: bool) -> str | None:
+    """Its files must be whole, for the next start. If no server has `loaded` it, it answers its probes here."""
     try:
         manifest = version.manifest()
         for name in manifest.hashes:
             version.checked(name, manifest)
         for model in (version.model, *map(version.step, STEPS), *version.routes(manifest)):
             read_config(version.repository / model)
-        start_scheduler(version, manifest, logging.getLogger("tritonpack").warning, cpus=1).close()
+        for step in STEPS:
+            shim(version, step)
+        if not loaded:
+            from tritonpack_ensemble.pipeline import start_scheduler
+
+            start_scheduler(version, manifest, logging.getLogger("tritonpack").warning, cpus=1).close()
     except (LoadError, RepositoryError) as error:
         return str(error)
-    shims = (version.folder(step) / "model.py" for step in STEPS)
-    return next((f"{shim} is missing. Copy the repository again." for shim in shims if not shim.is_file()), None)
+    return None

@@ -14,6 +14,7 @@ from tritonpack_loadtest import LoadTest, Report
 from tritonpack_loadtest.checks import sound
 
 _ASK_SECONDS = 3
+_THIS_HOST = ("127.0.0.1:", "localhost:")
 _FEWEST, _MOST = 0.95, 1.15
 """The server's own count may be this far from the test's. It also answers its own probes."""
 
@@ -32,9 +33,11 @@ class Recorder:
         return None
 
     def conclude(self, report: Report) -> str | None:
-        """Says what was recorded, or why nothing was. None where it is no server of `tritonpack serve`."""
+        """Says what was recorded, or why nothing was. None where no record could be meant."""
         if not self._before or "identity" not in self._before.parameters:
             return None
+        if not self._repository.exists() and not self._test.endpoint.address.startswith(_THIS_HOST):
+            return None  # As in a cluster's test pod, where nobody could act on the advice.
         stated = self._before.parameters
         if not (measured := _figures(report)):
             return "Not recorded: that takes a search, or a steady run with enough answers and few errors."

@@ -7,9 +7,9 @@ from typing import get_args
 
 from tritonpack.errors import NewerFormat, RepositoryError
 from tritonpack.repository.history import History
-from tritonpack_ensemble.manifest import MANIFEST, STEPS, Backend, Manifest, Route, Version
+from tritonpack_ensemble.manifest import MANIFEST, STEPS, Backend, Manifest, Route, Step, Version
 
-CONFIG = "config.pbtxt"
+CONFIG, SHIM = "config.pbtxt", "model.py"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _VERSION = re.compile(r"(.+)_v([1-9][0-9]*)")
 _PART = re.compile(rf"(.*)_v([0-9]+)(_({'|'.join(STEPS)}|({'|'.join(get_args(Backend))})_[0-9]+))?")
@@ -28,11 +28,16 @@ def check_name(name: str) -> None:
         )
 
 
-def versions(repository: Path) -> list[Version]:
-    """The whole versions, oldest first. A version's own ensemble is the last of its folders to be put in place."""
+def _whole(repository: Path, name: str | None = None) -> list[Version]:
+    """A version's own ensemble is the last of its folders to be put in place, and the first to be taken away."""
     named = (_VERSION.fullmatch(config.parent.name) for config in repository.glob(f"*/{CONFIG}"))
-    found = (Version(repository, match[1], int(match[2])) for match in named if match)
-    whole = sorted((each for each in found if each.file(MANIFEST).exists()), key=lambda each: (each.name, each.number))
+    found = (Version(repository, match[1], int(match[2])) for match in named if match and name in (None, match[1]))
+    return sorted((each for each in found if each.file(MANIFEST).exists()), key=lambda each: (each.name, each.number))
+
+
+def versions(repository: Path) -> list[Version]:
+    """The whole versions, oldest first, if this tritonpack can read them all."""
+    whole = _whole(repository)
     if refusal := next(filter(None, (each.too_new() for each in whole)), None):
         raise NewerFormat(refusal)
     return whole
@@ -61,14 +66,17 @@ def owner(folder: Path) -> Version | None:
     return Version(folder.parent, match[1], int(match[2])) if match else None
 
 
+def shim(version: Version, step: Step) -> Path:
+    path = version.folder(step) / SHIM
+    if not path.is_file():
+        raise RepositoryError(f"{path} is missing. Copy the repository again.")
+    return path
+
+
 def history(repository: Path, name: str) -> History:
-    return _history(repository, name, versions(repository))
-
-
-def _history(repository: Path, name: str, whole: Sequence[Version]) -> History:
     config = repository / name / CONFIG
     text = config.read_text(encoding="utf-8", errors="replace") if config.is_file() else ""
-    return History.read(text, [version.number for version in whole if version.name == name])
+    return History.read(text, [version.number for version in _whole(repository, name)])
 
 
 def live_number(repository: Path, name: str) -> int | None:
@@ -78,8 +86,9 @@ def live_number(repository: Path, name: str) -> int | None:
 def models(repository: Path) -> dict[str, Version]:
     """Every name that a client can call, with the version that answers."""
     found, whole = {}, versions(repository)
+    live = {name: live_number(repository, name) for name in {version.name for version in whole}}
     for version in whole:
-        if _history(repository, version.name, whole).live == version.number:
+        if live[version.name] == version.number:
             found[version.name] = version
         found[version.model] = version
     if not found:

@@ -19,7 +19,7 @@ from tritonpack_ensemble.tuning import Tuning
 def check_destination(repository: Path, name: str) -> None:
     """What can be known before a build that would stop it at the end."""
     check_name(name)
-    versions(repository)
+    versions(repository)  # It refuses a newer format.
     nearest = next(folder for folder in (repository, *repository.absolute().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise RepositoryError(f"{nearest} is not a folder that can be written to. Give another --repository.")

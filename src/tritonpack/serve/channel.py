@@ -93,10 +93,10 @@ class Running:
             with self._connection.makefile("rb") as replies:
                 return Reply.model_validate_json(replies.readline())
         except (OSError, ValueError):
-            raise ServerFailed(f"Process {self._process}, a server, stopped before it answered. Try again.") from None
+            raise ServerFailed(f"Before it answered, {self} stopped. Run the command again.") from None
 
     def __str__(self) -> str:
-        return f"The server (process {self._process})"
+        return f"the server (process {self._process})"
 
 
 @contextmanager

@@ -13,13 +13,12 @@ from tritonpack.errors import StartError
 from tritonpack.repository.backends import GPU_INSTANCES, PLAN
 from tritonpack.repository.configs import read_config, write_config
 from tritonpack.repository.layout import routes_of
-from tritonpack.serve.view import link_step
 from tritonpack.tensorrt.cache import default_cache
 from tritonpack.tensorrt.chosen import Chosen, choose_apart
 from tritonpack_ensemble.engine import Candidate
 from tritonpack_ensemble.handover import Placement
 from tritonpack_ensemble.host import usable_cpus
-from tritonpack_ensemble.manifest import STEPS, Backend, Manifest, Precision, Variant, Version
+from tritonpack_ensemble.manifest import Backend, Manifest, Precision, Variant, Version
 from tritonpack_ensemble.providers import DEFAULT, int8_can_saturate
 from tritonpack_ensemble.selection import by_trials
 from tritonpack_ensemble.tensorrt.gpu import find_gpu
@@ -72,12 +71,10 @@ class Placer:
         return _IN_FLIGHT * len(self._gpus) if self.on_gpu else usable_cpus()
 
     def write(self, folder: Path, version: Version) -> list[str]:
-        """Puts the version's steps in `folder`, and returns the backend models that they call."""
+        """Writes the configs that differ on this target, and returns the backend models among them."""
         manifest, gpus = version.manifest(), self._gpus
         if manifest.behaviour.generation and not gpus:
             # It runs on ONNX Runtime inside encode, as on `cpu`.
-            for step in STEPS:
-                link_step(folder, version, step)
             return []
         names = [version.route(self.backend, route) for route in manifest.targets[self.backend]]
         configs = [read_config(version.repository / name) for name in names]
@@ -94,9 +91,8 @@ class Placer:
         if gpus:
             # Tokenizing is the largest part of what is left for the CPUs.
             tokenize.instance_group[0].count = max(1, usable_cpus() // 2)
-        _write_linked(folder, tokenize, version.folder("tokenize"))
-        _write_linked(folder, encode, version.folder("encode"))
-        link_step(folder, version, "decode")
+        write_config(folder, tokenize, 1)
+        write_config(folder, encode, 1)
         return names
 
     def _write_plans(self, folder: Path, configs: list[Any], version: Version, gpus: Sequence[int]) -> Chosen:

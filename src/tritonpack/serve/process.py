@@ -1,6 +1,5 @@
 """The Triton process: in a group of its own, with its log read for us, and gone without a trace when it is closed."""
 
-import ctypes
 import os
 import re
 import secrets
@@ -15,12 +14,13 @@ from pathlib import Path
 
 import psutil
 
+from tritonpack.exits import ending_with_parent
 from tritonpack_ensemble.logline import FAILURE, NEWS
 
-_PR_SET_PDEATHSIG = 1
 _REAPED_SECONDS = 3
 _EXIT_SECONDS = 1
 """Triton spends all of this on any idle keep-alive connection. Work in flight is drained before it is signalled."""
+_UNHEALTHY = "is not healthy"
 _ERRORS = re.compile(
     r"(?:UNAVAILABLE: |failed to load '[^']+' version \d+: |^error: |failed to start \w+ service: |Poll failed for )"
     r"(?:[A-Z][a-z ]+: )?(.+?)[\s|\"]*$"
@@ -38,7 +38,6 @@ class TritonProcess:
         self._log: deque[str] = deque(maxlen=2000)
         self._dead_since: dict[int, float] = {}
         self._given_up: set[int] = set()
-        prctl = ctypes.CDLL(None).prctl
         self._process = subprocess.Popen(
             [
                 *command,
@@ -52,7 +51,7 @@ class TritonProcess:
             encoding="utf-8",
             errors="replace",
             start_new_session=True,
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+            preexec_fn=ending_with_parent(signal.SIGTERM),
         )
         self._reader = threading.Thread(target=self._read, args=(say, verbose), name="triton-log", daemon=True)
         self._reader.start()
@@ -93,7 +92,7 @@ class TritonProcess:
         if ours := next(filter(None, (_after(FAILURE, line) for line in log)), None):
             return ours
         found = next(filter(None, map(_ERRORS.search, log)), None)
-        if not found and self._dead_since:
+        if (found and _UNHEALTHY in found[1]) or (not found and self._dead_since):
             return "A worker died while it was loading, perhaps for want of memory. Run with --verbose to see the log."
         last = log[-1].strip() if log else f"it exited with status {self._process.returncode}"
         return f"Triton failed: {(found[1] if found else last).rstrip('.')}. Run with --verbose to see its log."

@@ -7,7 +7,7 @@ and a request keeps the steps that it began with.
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from tritonpack.errors import StartError, TritonpackError
@@ -23,6 +23,8 @@ from tritonpack_ensemble.manifest import STEPS, Version
 
 POLL_SECONDS = 0.03
 LOAD_ERRORS = (TritonpackError, LoadError)
+_DRAIN_SECONDS = 60
+"""However short a stop's drain is, a version must be gone before it is loaded again."""
 
 
 @dataclass
@@ -38,12 +40,11 @@ class Roster:
     def __init__(
         self, settings: Settings, view: View, control: Control, say: Callable[[str], None], stop: threading.Event
     ) -> None:
-        self._settings, self._view, self._control, self._say, self._stop = settings, view, control, say, stop
+        self._settings, self._view, self._control, self._print, self._stop = settings, view, control, say, stop
         self.models: dict[str, Version] = {}
         """Every name that a client can call."""
         self._loaded: dict[Version, _Loaded] = {}
         self._answering: dict[str, ExitStack] = {}
-        self._prepared: Version | None = None
         self._failed: set[Version] = set()
         self._stuck: set[Version] = set()
 
@@ -75,8 +76,9 @@ class Roster:
             if self._stop.is_set():
                 raise InterruptedError
             if request.prepare:
-                if self._settings.follows(name, self.models):
-                    self._prepare(Version(self._settings.repository, name, request.prepare))
+                version = Version(self._settings.repository, name, request.prepare)
+                if self._settings.follows(name, self.models) and version != self.models.get(name):
+                    self._admit(version)
             elif request.release:
                 needed = self._settings.needed(self._settings.wanted(self.models)).values()
                 self._unload(each for each in self._of(name) if each.number in request.release and each not in needed)
@@ -85,10 +87,14 @@ class Roster:
         except InterruptedError:
             failure = "It is stopping."
         except LOAD_ERRORS as error:
-            failure = str(error)
+            failure = self._view.as_known(str(error))
             self._say(failure)
         live, loaded = self.models.get(name), sorted(version.number for version in self._of(name))
         return Reply(live=live.number if live else None, loaded=tuple(loaded), notes=tuple(notes), failure=failure)
+
+    def _say(self, message: str) -> None:
+        with suppress(OSError):  # A closed terminal must not leave a change half made.
+            self._print(message)
 
     def _of(self, name: str) -> list[Version]:
         return [version for version in self._loaded if version.name == name]
@@ -97,29 +103,25 @@ class Roster:
         """Serves the model as a new start would. Returns why any version beside the live one is left out."""
         wanted = {called: each for called, each in self._settings.wanted(self.models).items() if each.name == name}
         if (live := wanted.get(name)) and live != self.models.get(name):
-            if live != self._prepared:
-                self._prepare(live)
+            if live not in self._loaded:
+                self._admit(live)
             self._view.name(name, live)
             self._load(name)
             self._named(name, live)
             self._say(f"{name} is now {live.model}")
-        self._prepared = None
-        self._unload(version for version in self._of(name) if version not in wanted.values())
+        kept = (*wanted.values(), self.models.get(name))
+        self._unload(version for version in self._of(name) if version not in kept)
         notes = []
         for version in sorted(set(wanted.values()) - self._loaded.keys() - self._failed, key=lambda each: each.number):
             try:
                 self._admit(version)
             except LOAD_ERRORS as error:
-                notes.append(f"{version.model} is left out. {error}")
+                notes.append(f"{version.model} is left out. {self._view.as_known(str(error))}")
                 self._say(notes[-1])
         return notes
 
-    def _prepare(self, version: Version) -> None:
-        if version != self.models.get(version.name):
-            self._admit(version)
-            self._prepared = version
-
     def _admit(self, version: Version) -> None:
+        """One that is loaded already answers its probes again, which also warms it."""
         if version in self._stuck:
             raise StartError(f"Triton still waits for a dead worker of {version.model}. Restart the server.")
         try:
@@ -127,10 +129,6 @@ class Roster:
                 for model in (*self._take(version).backend_models, version.model):
                     self._load(model)
                 self._watchdog.watch(version)
-            # With an ensemble, Triton reloads each step whose files have changed since. Let that be before the probes.
-            self._watchdog.forget(version)
-            self._load(version.model)
-            self._watchdog.watch(version)
             self._watchdog.prove(version.model, version)
         except LOAD_ERRORS:
             self._failed.add(version)
@@ -143,7 +141,12 @@ class Roster:
     def _take(self, version: Version) -> _Loaded:
         loaded = self._loaded[version] = _Loaded()
         loaded.hold.enter_context(using(version))
-        loaded.backend_models += self._view.add(version)
+        try:
+            loaded.backend_models += self._view.add(version)
+        except InterruptedError:
+            raise
+        except OSError as error:
+            raise StartError(f"The configs of {version.model} could not be copied ({error}). Is TMPDIR full?") from None
         return loaded
 
     def _named(self, name: str, version: Version) -> None:
@@ -162,10 +165,11 @@ class Roster:
 
         self._triton.begin_load()
         if said := self._control.load(model, waiting):
-            raise StartError(self._view.as_known(self._triton.cause(said), self._settings.repository))
+            raise StartError(self._triton.cause(said))
 
     def _unload(self, versions: Iterable[Version]) -> None:
         for version in list(versions):
+            was_served = version.model in self.models
             self.models = {name: each for name, each in self.models.items() if each != version}
             self._watchdog.forget(version)
             loaded = self._loaded.pop(version)
@@ -176,10 +180,11 @@ class Roster:
                     self._control.unload(layer)
                     self._drain()
                 self._view.remove(version)
-            self._say(f"Unloaded {version.model}")
+            if was_served:
+                self._say(f"Unloaded {version.model}")
 
     def _drain(self) -> None:
-        deadline = time.monotonic() + self._settings.drain_seconds
+        deadline = time.monotonic() + max(self._settings.drain_seconds, _DRAIN_SECONDS)
         while self._control.unloading() and time.monotonic() < deadline:
             if self._stop.wait(POLL_SECONDS):
                 raise InterruptedError

@@ -104,7 +104,7 @@ class Server:
     def _launch(self, models: Mapping[str, Version]) -> ExitStack:
         with ExitStack() as stack:
             private = stack.enter_context(scratch())
-            binary, view = self._binary(private), View(private / "repository", self._placer)
+            binary, view = self._binary(private), View(private, self._settings.repository, self._placer)
             roster = Roster(self._settings, view, self._control, self._say, self.stop)
             stack.callback(roster.close)
             self.triton = self._start(binary, private, view, roster.enrol(models))
@@ -114,7 +114,7 @@ class Server:
                     raise InterruptedError
                 if not self.triton.running() or self.triton.stalled():
                     self.triton.close()
-                    raise StartError(view.as_known(self.triton.cause(), self._settings.repository))
+                    raise StartError(view.as_known(self.triton.cause()))
             self._watchdog = Watchdog(self.triton, self.http_url, self._settings.key, self._settings.pulse)
             roster.prove(self.triton, self._watchdog)
             self._roster = roster

@@ -34,7 +34,6 @@ class Watchdog:
         self._triton, self._url, self._key, self._pulse = triton, url, key, pulse
         self._server = psutil.Process(triton.pid)
         self._watched: dict[str, _Watched] = {}
-        self._seen: set[psutil.Process] = set()
         self._stopped_looks = 0
         self._deciding = threading.Lock()
         self._ready: threading.Event | None = None
@@ -47,12 +46,7 @@ class Watchdog:
             raise StartError(f"{name} loaded, and does not answer its probes. {error}") from None
 
     def watch(self, version: Version) -> None:
-        folders = {worker: _folder_of(worker) for worker in self._triton.workers()}
-        # The worker that a reload has replaced may not have ended yet.
-        renewed = {folder for worker, folder in folders.items() if worker not in self._seen}
-        ours = [worker for worker, folder in folders.items() if (of := owner(folder)) and of.model == version.model]
-        workers = [worker for worker in ours if worker not in self._seen or folders[worker] not in renewed]
-        self._seen = self._seen & folders.keys() | set(ours)
+        workers = [worker for worker in self._triton.workers() if _works_for(worker) == version.model]
         watched = _Watched(version.manifest().probes, workers)
         with self._deciding:
             self._watched = self._watched | {version.model: watched}
@@ -122,8 +116,9 @@ class Watchdog:
         return True
 
 
-def _folder_of(worker: psutil.Process) -> Path:
+def _works_for(worker: psutil.Process) -> str | None:
     """A worker's first argument is MODEL/1/model.py."""
     with suppress(psutil.NoSuchProcess, IndexError):
-        return Path(worker.cmdline()[1]).parents[1]
-    return Path()
+        if version := owner(Path(worker.cmdline()[1]).parents[1]):
+            return version.model
+    return None

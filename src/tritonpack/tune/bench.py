@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
@@ -24,6 +24,8 @@ class Bench:
     p99_ms: float
     seconds: float
     """How long one run lasts, at least."""
+    lower_bounds: set[float] = field(default_factory=set)
+    """The capacities whose search ended before the server had reached its limit."""
 
     @contextmanager
     def _serving(self, tuning: Tuning, rate: float, seed: int) -> Iterator[LoadTest]:
@@ -42,6 +44,8 @@ class Bench:
         """The highest rate that holds the SLA, or 0."""
         with self._serving(tuning, guess, seed) as test:
             search = find_capacity(test, precision=0.04, budget_seconds=budget_seconds).report.search
+        if search and search.limited_by != "server":
+            self.lower_bounds.add(search.capacity)
         return search.capacity if search else 0
 
     def tail_ms(self, tuning: Tuning, rate: float) -> float:

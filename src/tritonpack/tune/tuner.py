@@ -19,6 +19,7 @@ from tritonpack_client.tasks import TASKS
 from tritonpack_ensemble.errors import LoadError
 from tritonpack_ensemble.host import usable_cpus
 from tritonpack_ensemble.manifest import Version
+from tritonpack_ensemble.tuning import Tuning
 
 LOAD = 0.8
 """The share of its capacity that a replica is planned to carry."""
@@ -44,20 +45,21 @@ def tune(
     options = list(changes(usable_cpus(), manifest.signature.packed, translates))
     with using(version):
         tuned = search(bench, current, options, min(500, max(2 if translates else 10, fastest / 3)), budget, say)
-        _store(version, tuned, p99_ms, say)
+        if tuned.improved:
+            _store(version, tuned.tuning)
+        if tuned.capacity:
+            capacity = Figure(rate=tuned.capacity, p99_ms=p99_ms, at_least=tuned.capacity in bench.lower_bounds)
+            say(record(version, host_kind(), Measured(capacity=capacity)))
     return version, tuned
 
 
-def _store(version: Version, tuned: Tuned, p99_ms: float, say: Callable[[str], None]) -> None:
-    if tuned.improved:
-        try:
-            store_tuning(version, tuned.tuning)
-        except OSError as error:
-            raise RepositoryError(
-                f"{version.repository} cannot be written ({error.strerror}). Make it writable, and tune again."
-            ) from None
-    if tuned.capacity:
-        say(record(version, host_kind(), Measured(capacity=Figure(rate=tuned.capacity, p99_ms=p99_ms))))
+def _store(version: Version, tuning: Tuning) -> None:
+    try:
+        store_tuning(version, tuning)
+    except OSError as error:
+        raise RepositoryError(
+            f"{version.repository} cannot be written ({error.strerror}). Make it writable, and tune again."
+        ) from None
 
 
 def replicas(rate: float, capacity: float) -> int:
