@@ -64,7 +64,7 @@ def choose(order: Order, repository: Path, values: Object, release: Object) -> d
     wanted = values["models"]["names"] or [name for name, each in models(repository).items() if name == each.name]
     if idle := sorted(named.keys() - set(wanted)):
         raise DeployError(f"{named[idle[0]].model} is to be live, but {idle[0]} is not served. Add it to models.names.")
-    running, notes = release.get("models", {}).get("live", {}), release.get("deploy", {})
+    running, notes = release.get("models", {}).get("live") or {}, release.get("deploy", {})
     choices = {}
     for name in dict.fromkeys(each.name for each in models(repository).values() if each.name in wanted):
         past, own = history(repository, name), versions_of(repository, name)
