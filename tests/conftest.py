@@ -11,7 +11,8 @@ import tritonpack
 from tritonpack.build.builder import Order, build
 from tritonpack.checkpoint.reader import Wanted
 from tritonpack.repository.layout import history
-from tritonpack.repository.publish import store_history, writing
+from tritonpack.repository.publish import store_history
+from tritonpack.repository.staging import writing
 from tritonpack.serve.supervisor import Server, Settings
 from tritonpack_client.tasks import TASKS
 

@@ -2,6 +2,8 @@
 
 import errno
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -90,3 +92,8 @@ def test_a_read_only_repository_is_no_failure(copy, monkeypatch):
 
     monkeypatch.setattr("os.mkdir", refuse)
     assert "cannot be written (Read-only" in record(find(copy, "ner"), "host", Measured(latency=FIGURE))
+
+
+def test_recording_needs_nothing_that_the_load_tests_image_lacks():
+    lacking = "import sys; sys.modules.update(onnxruntime=None, tokenizers=None, sentencepiece=None, sentencex=None)"
+    subprocess.run([sys.executable, "-c", f"{lacking}; import tritonpack.lifecycle.recording"], check=True)

@@ -18,7 +18,8 @@ from tritonpack.errors import GateFailed, ServerFailed
 from tritonpack.lifecycle.promotion import promote, rollback
 from tritonpack.lifecycle.pruning import prune
 from tritonpack.repository.layout import find, history, live_number
-from tritonpack.repository.publish import store_history, store_tuning, writing
+from tritonpack.repository.publish import store_history, store_tuning
+from tritonpack.repository.staging import writing
 from tritonpack.serve import channel
 from tritonpack.serve.channel import Reply, Request, running
 from tritonpack_client import Client

@@ -12,7 +12,8 @@ from tritonpack.repository.configs import read_config
 from tritonpack.repository.history import History
 from tritonpack.repository.holds import answers_somewhere
 from tritonpack.repository.layout import choose, history, shim, versions_of
-from tritonpack.repository.publish import check_ours, store_history, writing
+from tritonpack.repository.publish import check_ours, store_history
+from tritonpack.repository.staging import writing
 from tritonpack.scratch import locked
 from tritonpack.serve.channel import Reply, Request, Running, running
 from tritonpack_ensemble.errors import LoadError

@@ -2,8 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,9 @@ from tritonpack.errors import RepositoryError
 from tritonpack.repository.configs import HEADER, KEEP, Configs, read_config, write_config
 from tritonpack.repository.history import History
 from tritonpack.repository.layout import CONFIG, check_name, history, versions
-from tritonpack.scratch import locked, scratch
+from tritonpack.repository.staging import flush
+from tritonpack.repository.staging import put as put
+from tritonpack.repository.staging import writing as writing
 from tritonpack_ensemble.manifest import STEPS, Manifest, Version
 from tritonpack_ensemble.tuning import Tuning
 
@@ -36,13 +37,6 @@ def check_ours(model: Path) -> None:
         raise RepositoryError(f"{model} exists, and tritonpack did not write it. Use another --name, or move it away.")
 
 
-@contextmanager
-def writing(repository: Path) -> Iterator[Path]:
-    """A staging folder in the repository, which nobody else changes meanwhile."""
-    with locked(repository.resolve()), scratch(repository.resolve()) as staging:
-        yield staging
-
-
 def publish(draft: Version, manifest: Manifest, repository: Path) -> Version:
     """Moves the draft's files in as the model's next version. It becomes live only if no other is."""
     with ExitStack() as undo:
@@ -57,7 +51,7 @@ def publish(draft: Version, manifest: Manifest, repository: Path) -> Version:
                 shutil.move(draft.folder(step).parent, staging / version.step(step))
             Configs(version, manifest).write_version(staging, Tuning())
             for path in staging.rglob("*"):
-                _flush(path)
+                flush(path)
             with ExitStack() as moves:
                 for model in (*version.routes(manifest), *map(version.step, STEPS), version.model):
                     # What is there is no whole version: a killed build's folders, or configs without their weights.
@@ -65,7 +59,7 @@ def publish(draft: Version, manifest: Manifest, repository: Path) -> Version:
                         check_ours(repository / model)
                         _move(repository / model, staging / f"{model}.old", moves)
                     _move(staging / model, repository / model, moves)
-                _flush(repository)
+                flush(repository)
                 if not past.live:
                     store_history(repository, version.name, past.promoted(version.number), staging)
                 moves.pop_all()
@@ -82,7 +76,7 @@ def store_history(repository: Path, name: str, past: History, staging: Path) -> 
     with (staging / name / CONFIG).open("a", encoding="utf-8") as file:
         file.write(past.comment())
     for path in (folder / KEEP, folder, staging / name / CONFIG, staging / name):
-        _flush(path)
+        flush(path)
     with ExitStack() as moves:
         if not model.exists():
             _move(staging / name, model, moves)
@@ -91,8 +85,8 @@ def store_history(repository: Path, name: str, past: History, staging: Path) -> 
                 _move(folder, model / folder.name, moves)
             (staging / name / CONFIG).replace(model / CONFIG)
         moves.pop_all()
-    _flush(model)
-    _flush(repository)
+    flush(model)
+    flush(repository)
     for other in model.iterdir():
         if other.name.isdigit() and other.name != folder.name:
             shutil.rmtree(other)
@@ -112,23 +106,9 @@ def store_tuning(version: Version, tuning: Tuning) -> None:
         put(staging / config, version.repository / config)
 
 
-def put(staged: Path, target: Path) -> None:
-    """Replaces a file, so that even a power cut leaves the old one or the new."""
-    _flush(staged)
-    staged.replace(target)
-
-
 def _move(source: Path, target: Path, undo: ExitStack) -> None:
     undo.callback(lambda: source.exists() or target.rename(source))
     source.rename(target)
-
-
-def _flush(path: Path) -> None:
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from tritonpack.repository.publish import put, writing
+from tritonpack.repository.staging import put, writing
 from tritonpack_ensemble.manifest import Record, Version
 
 _FOLDER = ".records"
