@@ -68,6 +68,9 @@ def test_vectors_are_compared_with_the_releases_and_not_the_repositorys(embedder
     kept, back = choice(embedders, release), choice(embedders, release, live=["search_v1"])
     assert kept.needs_force and not kept.difference
     assert "do not match those of search_v3" in back.difference and not back.needs_force
+    moved_by_helm = release | {"models": {"live": {"search": 1}}}
+    assert choice(embedders, moved_by_helm, live=["search_v3"]).difference
+    assert not choice(embedders, moved_by_helm).difference
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ class Choice:
     @cached_property
     def difference(self) -> str | None:
         """Why it cannot stand in for the release's live version."""
-        if self.noted:
+        # Plain Helm may have changed the live version since, and left the notes as they were.
+        if self.noted and self.noted["model"] == f"{self.version.name}_v{self.before}":
             return difference(Fingerprint.model_validate(self.noted), self.fingerprint)
         return self._unlike(self.before or self.past.live)
 
