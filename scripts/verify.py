@@ -13,7 +13,7 @@ from tritonpack.exits import run
 from tritonpack.local import LocalModel
 from tritonpack.precision.verify import verify
 from tritonpack.repository.layout import served
-from tritonpack.repository.publish import put, writing
+from tritonpack.repository.staging import put, writing
 from tritonpack_client.builtin import builtin_samples
 from tritonpack_client.tasks import TASKS
 from tritonpack_ensemble.manifest import MANIFEST, Manifest, Verdict, Version

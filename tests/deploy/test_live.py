@@ -9,7 +9,8 @@ from tritonpack.deploy.live import choose, notes_on
 from tritonpack.deploy.order import Canary, DeployError, Order
 from tritonpack.deploy.values import computed
 from tritonpack.repository.layout import history
-from tritonpack.repository.publish import store_history, writing
+from tritonpack.repository.publish import store_history
+from tritonpack.repository.staging import writing
 
 
 def choice(repository, release=(), stated=(), **wishes):
