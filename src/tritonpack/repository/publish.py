@@ -10,9 +10,7 @@ from tritonpack.errors import RepositoryError
 from tritonpack.repository.configs import HEADER, KEEP, Configs, read_config, write_config
 from tritonpack.repository.history import History
 from tritonpack.repository.layout import CONFIG, check_name, history, versions
-from tritonpack.repository.staging import flush
-from tritonpack.repository.staging import put as put
-from tritonpack.repository.staging import writing as writing
+from tritonpack.repository.staging import flush, put, writing
 from tritonpack_ensemble.manifest import STEPS, Manifest, Version
 from tritonpack_ensemble.tuning import Tuning
 
