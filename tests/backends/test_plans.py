@@ -15,7 +15,7 @@ from tests import checkpoints
 from tests.backends.test_translators import written
 from tests.conftest import build_into
 from tests.translators import save_translator
-from tritonpack.repository.configs import read_config
+from tritonpack.repository.pbtxt import read_config
 from tritonpack.tensorrt.builder import compile_graph, profiles
 from tritonpack_ensemble.errors import GpuError
 from tritonpack_ensemble.translation.pooled import step_shapes

@@ -20,8 +20,8 @@ from tritonpack.bundle.keys import DECRYPT
 from tritonpack.bundle.opening import opened
 from tritonpack.bundle.packing import pack
 from tritonpack.errors import BundleError
-from tritonpack.repository.configs import read_tuning
 from tritonpack.repository.layout import find
+from tritonpack.repository.pbtxt import read_tuning
 from tritonpack.repository.publish import store_tuning
 from tritonpack_ensemble.errors import LoadError
 from tritonpack_ensemble.manifest import MANIFEST, digest

@@ -18,7 +18,7 @@ import tritonpack
 from tests.conftest import build_into, command, snapshot
 from tritonpack.errors import NewerFormat, RepositoryError
 from tritonpack.repository import layout, publish
-from tritonpack.repository.configs import read_config
+from tritonpack.repository.pbtxt import read_config
 from tritonpack.scratch import scratch
 from tritonpack_client import UnknownModel
 

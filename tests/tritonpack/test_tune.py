@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from tests.conftest import snapshot
-from tritonpack.repository.configs import read_tuning
 from tritonpack.repository.layout import find
+from tritonpack.repository.pbtxt import read_tuning
 from tritonpack.repository.publish import store_tuning
 from tritonpack.serve.supervisor import Server, Settings
 from tritonpack.tune.bench import Bench

@@ -9,7 +9,8 @@ from typing import BinaryIO, get_args
 
 from tritonpack.bundle.archive import Unfit, read_archive
 from tritonpack.errors import BundleError
-from tritonpack.repository.configs import Configs, read_tuning
+from tritonpack.repository.configs import Configs
+from tritonpack.repository.pbtxt import read_tuning
 from tritonpack_ensemble.manifest import (
     DENSE,
     EXPECTED,

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tritonpack.errors import GateFailed, RepositoryError, ServerFailed
 from tritonpack.lifecycle.vectors import mismatch
-from tritonpack.repository.configs import read_config
 from tritonpack.repository.history import History
 from tritonpack.repository.holds import answers_somewhere
 from tritonpack.repository.layout import choose, history, shim, versions_of
+from tritonpack.repository.pbtxt import read_config
 from tritonpack.repository.publish import check_ours, store_history
 from tritonpack.repository.staging import writing
 from tritonpack.scratch import locked

@@ -9,8 +9,8 @@ from tritonpack.errors import RepositoryError, TritonpackError
 from tritonpack.profile.layers import Operator
 from tritonpack.profile.operators import on_openvino, time_operators
 from tritonpack.profile.stages import Stages, time_stages
-from tritonpack.repository.configs import read_tuning
 from tritonpack.repository.layout import find
+from tritonpack.repository.pbtxt import read_tuning
 from tritonpack_client.builtin import builtin_samples
 from tritonpack_client.calls import chunks
 from tritonpack_client.samples import Sample, read_samples

@@ -1,24 +1,19 @@
-"""A version's Triton models, as protobuf messages and the files that hold them."""
+"""A version's Triton models, as protobuf messages."""
 
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as pb
 
-from tritonpack.errors import RepositoryError
 from tritonpack.repository.backends import backend_config
-from tritonpack.repository.layout import CONFIG
+from tritonpack.repository.pbtxt import KEEP, write_config
 from tritonpack_ensemble.manifest import STEPS, Manifest, Step, Version
 from tritonpack_ensemble.tasks import open_task
 from tritonpack_ensemble.tuning import Tuning
 from tritonpack_ensemble.wire import NOTES, STATES, TOKENS
 
-HEADER = "# Written by tritonpack.\n"
-KEEP = ".keep"
-"""Triton needs a version's folder, and git and object stores drop an empty one."""
 _BETWEEN_STEPS = {TOKENS: ("INT64", [-1]), NOTES: ("UINT8", [-1]), STATES: ("FP32", [-1, -1])}
 
 
@@ -90,23 +85,3 @@ class Configs:
         for key, value in stated.items():
             config.parameters[key].string_value = value
         return config
-
-
-def read_tuning(version: Version) -> Tuning:
-    """It lies in encode's config with the batcher's own settings, so that replacing one file changes them all."""
-    return Tuning.model_validate_json(read_config(version.folder("encode").parent).parameters["tuning"].string_value)
-
-
-def read_config(model: Path) -> Any:
-    try:
-        return text_format.Parse((model / CONFIG).read_text(encoding="utf-8"), pb.ModelConfig())
-    except (OSError, ValueError, text_format.ParseError):
-        raise RepositoryError(f"{model / CONFIG} is missing or damaged. Copy the repository again.") from None
-
-
-def write_config(repository: Path, config: Any, number: int) -> Path:
-    folder = repository / config.name / str(number)
-    folder.mkdir(parents=True, exist_ok=True)
-    text = text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
-    (folder.parent / CONFIG).write_text(HEADER + text, encoding="utf-8")
-    return folder

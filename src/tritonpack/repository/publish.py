@@ -4,12 +4,12 @@ import os
 import shutil
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
 from tritonpack.errors import RepositoryError
-from tritonpack.repository.configs import HEADER, KEEP, Configs, read_config, write_config
+from tritonpack.repository.configs import Configs
 from tritonpack.repository.history import History
 from tritonpack.repository.layout import CONFIG, check_name, history, versions
+from tritonpack.repository.pbtxt import HEADER, KEEP, ensemble_as, write_config
 from tritonpack.repository.staging import flush, put, writing
 from tritonpack_ensemble.manifest import STEPS, Manifest, Version
 from tritonpack_ensemble.tuning import Tuning
@@ -88,13 +88,6 @@ def store_history(repository: Path, name: str, past: History, staging: Path) -> 
     for other in model.iterdir():
         if other.name.isdigit() and other.name != folder.name:
             shutil.rmtree(other)
-
-
-def ensemble_as(name: str, version: Version, number: int) -> Any:
-    """The config of the version's ensemble, under another name and Triton version."""
-    config = read_config(version.repository / version.model)
-    config.name, config.version_policy.specific.versions[:] = name, [number]
-    return config
 
 
 def store_tuning(version: Version, tuning: Tuning) -> None:

@@ -11,8 +11,8 @@ from tritonclient.grpc import model_config_pb2 as pb
 
 from tritonpack.errors import StartError
 from tritonpack.repository.backends import GPU_INSTANCES, PLAN
-from tritonpack.repository.configs import read_config, write_config
 from tritonpack.repository.layout import routes_of
+from tritonpack.repository.pbtxt import read_config, write_config
 from tritonpack.tensorrt.cache import default_cache
 from tritonpack.tensorrt.chosen import Chosen, choose_apart
 from tritonpack_ensemble.engine import Candidate

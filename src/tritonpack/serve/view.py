@@ -9,9 +9,8 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tritonpack.repository.configs import read_config, write_config
 from tritonpack.repository.layout import SHIM, owner, shim
-from tritonpack.repository.publish import ensemble_as
+from tritonpack.repository.pbtxt import ensemble_as, read_config, write_config
 from tritonpack.repository.records import identity
 from tritonpack_ensemble.host import this_cpu, usable_cpus
 from tritonpack_ensemble.manifest import STEPS, Version

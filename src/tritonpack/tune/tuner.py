@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tritonpack.errors import RepositoryError
 from tritonpack.lifecycle.recording import record
-from tritonpack.repository.configs import read_tuning
 from tritonpack.repository.holds import using
 from tritonpack.repository.layout import find
+from tritonpack.repository.pbtxt import read_tuning
 from tritonpack.repository.publish import store_tuning
 from tritonpack.repository.records import Figure, Measured
 from tritonpack.serve.view import host_kind
