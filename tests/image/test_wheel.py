@@ -16,7 +16,8 @@ from tests.image.containers import run
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SERVE = """
 import pathlib, sys, tritonpack_client
-from tritonpack.serve.supervisor import Ports, Server, Settings
+from tritonpack.serve.ports import Ports
+from tritonpack.serve.supervisor import Server, Settings
 
 with Server(Settings(pathlib.Path(sys.argv[1]), Ports(0, 0, 0, 0), names=["tiny_v1"])) as server:
     print(tritonpack_client.Client("tiny_v1", server.http_url).classify("Hi")[0].label)

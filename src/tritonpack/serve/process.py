@@ -100,8 +100,10 @@ class TritonProcess:
     def close(self, patience: float = 0) -> None:
         if self._process.returncode is None:
             os.kill(self.pid, signal.SIGTERM)
-            self._reader.join(patience)
-            os.killpg(self.pid, signal.SIGKILL)
+            try:
+                self._reader.join(patience)
+            finally:  # Even on a second Ctrl-C, since a worker can outlive Triton.
+                os.killpg(self.pid, signal.SIGKILL)
             self._process.wait()
         self._reader.join()  # The log ends when the last worker has.
         for region in Path("/dev/shm").glob(f"{self._shared_memory}*"):
