@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tritonpack.errors import BundleError
 from tritonpack.repository.layout import versions
+from tritonpack.sizes import megabytes
 
 _WRITTEN_TO = {
     "TMPDIR": "tmp",  # The supervisor's private folder, with the weights as they are rearranged for this CPU.
@@ -37,10 +38,6 @@ def require_room(folder: Path, needed: int) -> None:
             f"Unpacking takes {megabytes(needed)}, and {folder} has {megabytes(free)} free. "
             "Make it larger (Docker's --shm-size, an emptyDir's sizeLimit), or give another --memory-dir."
         )
-
-
-def megabytes(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB"
 
 
 @contextmanager

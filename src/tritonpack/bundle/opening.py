@@ -13,11 +13,12 @@ from tritonpack.bundle.archive import Unfit
 from tritonpack.bundle.contents import extract, install
 from tritonpack.bundle.envelope import Header, payload, read_header
 from tritonpack.bundle.keys import DECRYPT, TRUST
-from tritonpack.bundle.memory import confined, megabytes, require_room, require_tmpfs
+from tritonpack.bundle.memory import confined, require_room, require_tmpfs
 from tritonpack.bundle.pipe import piped
 from tritonpack.errors import BundleError, RepositoryError
 from tritonpack.repository.layout import check_name
 from tritonpack.scratch import guarded_scratch
+from tritonpack.sizes import megabytes
 from tritonpack_ensemble.manifest import Version
 
 

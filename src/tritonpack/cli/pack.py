@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from tritonpack.cli.options import REPOSITORY, Repository
+from tritonpack.sizes import megabytes
 
 
 def pack(
@@ -25,7 +26,6 @@ def pack(
 ) -> None:
     """Write a version to one compressed file, which may be signed and encrypted."""
     from tritonpack.bundle import packing
-    from tritonpack.bundle.memory import megabytes
     from tritonpack.repository.layout import find
 
     version = find(repository, name)

@@ -6,6 +6,7 @@ import typer
 
 from tritonpack.cli.options import REPOSITORY, Name, Repository
 from tritonpack.errors import RepositoryError
+from tritonpack.sizes import megabytes
 
 
 def prune(
@@ -23,7 +24,7 @@ def prune(
 
     pruned = pruning.prune(repository, name, numbers or (), keep)
     if pruned.removed:
-        print(f"Removed {', '.join(version.model for version in pruned.removed)}: {pruned.size / 1e6:,.1f} MB.")
+        print(f"Removed {', '.join(version.model for version in pruned.removed)}: {megabytes(pruned.size)}.")
     elif not pruned.in_use:
         print(f"{name} has no version to remove. The live one, the one before it and newer ones are kept.")
     if pruned.in_use:

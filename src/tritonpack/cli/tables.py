@@ -10,6 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from tritonpack.sizes import megabytes
 from tritonpack_ensemble.manifest import Manifest, Variant, Version
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def print_listing(listed: Sequence[Listed]) -> None:
 
 
 def _row(each: Listed) -> tuple[str, ...]:
-    source, size = each.manifest.source if each.manifest else None, f"{each.size / 1e6:,.1f} MB"
+    source, size = each.manifest.source if each.manifest else None, megabytes(each.size)
     if not each.manifest or not source:
         return each.version.model, each.standing, "?", size, "?", "its manifest is damaged"
     named = _plain(source.model + (f"@{source.revision[:8]}" if source.revision else ""))
